@@ -1,0 +1,30 @@
+"""Did a vision-language model fail to see the chart, or fail to use it?
+
+The four functions in `__all__` are public. Every module of the package is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from routeprobe.activations import open_activations
+    from routeprobe.data.custom import read_claims
+    from routeprobe.probe.held_out import held_out_scores
+    from routeprobe.stats.answers import parse_answer
+
+__version__ = "0.1.0"
+__all__ = ["held_out_scores", "open_activations", "parse_answer", "read_claims"]
+
+# Imported on first use, so that a job or `--help` loads only what it needs.
+_HOMES = {
+    "held_out_scores": "probe.held_out",
+    "open_activations": "activations",
+    "parse_answer": "stats.answers",
+    "read_claims": "data.custom",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'routeprobe' has no attribute {name!r}")
+    return getattr(import_module(f"routeprobe.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""From a dataset to claims, charts and prompts."""

@@ -1,0 +1,45 @@
+"""Read an image as a person would see it."""
+
+import io
+import warnings
+from typing import TYPE_CHECKING
+
+from routeprobe.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 50_000_000
+MAX_IMAGE_BYTES = 100_000_000
+
+
+def open_header(content: bytes, name: str) -> "Image":
+    """Check the kind and size of an image without decoding it."""
+    from PIL import Image
+
+    too_large = InputError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels")
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except OSError:
+        raise InputError(f"{name} is not a PNG or JPEG image") from None
+    if image.width * image.height > MAX_PIXELS:
+        raise too_large
+    return image
+
+
+def decode_image(content: bytes, name: str) -> "Image":
+    """Upright, in RGB, and with white behind what is transparent."""
+    from PIL import Image, ImageOps
+
+    try:
+        image = ImageOps.exif_transpose(open_header(content, name))
+        if image.mode.startswith("I"):
+            # Pillow would clip 16-bit grey to white.
+            image = image.convert("I").point(lambda level: level / 257).convert("L")
+        image = image.convert("RGBA")
+    except (OSError, SyntaxError) as error:
+        raise InputError(f"{name} is damaged: {error}") from None
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
