@@ -1,0 +1,101 @@
+"""Plain Transformers, one prompt at a time with eager attention. It shares no code with the package."""
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+
+class PlainModel:
+    def __init__(self, folder, images, **image_options):
+        self.model = AutoModelForImageTextToText.from_pretrained(folder, attn_implementation="eager", dtype="float32")
+        self.processor = AutoProcessor.from_pretrained(folder)
+        self.images, self.image_options = images, image_options
+
+    def inputs(self, prompt, reply=""):
+        content = [{"type": "text", "text": "".join(text for _, text in prompt.parts)}]
+        pictures = {}
+        if prompt.image:
+            content.insert(0, {"type": "image"})
+            pictures = {"images": [[Image.open(self.images / prompt.image).convert("RGB")]], **self.image_options}
+        messages = [
+            {"role": "system", "content": [{"type": "text", "text": prompt.system}]},
+            {"role": "user", "content": content},
+        ]
+        text = self.processor.apply_chat_template(messages, add_generation_prompt=True)
+        inputs = self.processor(text=[text], return_tensors="pt", **pictures)
+        more = torch.tensor([self.tokens(reply)], dtype=torch.long)
+        shape = inputs["input_ids"].shape
+        for name, value in list(inputs.items()):
+            if value.shape == shape:
+                filler = {"input_ids": more, "attention_mask": torch.ones_like(more)}.get(name, 0 * more)
+                inputs[name] = torch.cat([value, filler], dim=1)
+        return inputs
+
+    def tokens(self, text):
+        return self.processor.tokenizer.encode(text, add_special_tokens=False)
+
+    @torch.no_grad()
+    def measure(self, prompt):
+        inputs = self.inputs(prompt)
+        output = self.model(**inputs, output_hidden_states=True, output_attentions=True)
+        states = torch.cat(output.hidden_states).double().numpy()
+        image = (inputs["input_ids"][0] == self.model.config.image_token_id).numpy()
+        found = {
+            "hidden/last": states[:, -1],
+            "hidden/mean": states.mean(1),
+            "hidden/text_mean": states[:, ~image].mean(1),
+            "tokens/total": len(image),
+            "tokens/image": image.sum(),
+        }
+        if image.any():
+            rows = np.stack([layer[0, :, -1].double().mean(0).numpy() for layer in output.attentions])
+            seen = rows[:, image]
+            with np.errstate(invalid="ignore"):
+                found |= {
+                    "hidden/image_mean": states[:, image].mean(1),
+                    "attention/image_mass": seen.sum(1),
+                    "attention/image_ratio": seen.sum(1) / image.mean(),
+                    "attention/image_ratio_no_sink": seen.sum(1) / (1 - rows[:, 0]) / image[1:].mean(),
+                    "attention/gini": np.abs(seen[:, :, None] - seen[:, None]).mean((1, 2)) / (2 * seen.mean(1)),
+                    "attention/cv": seen.std(1) / seen.mean(1),
+                }
+        return found
+
+    @torch.no_grad()
+    def margin(self, prompt):
+        totals = []
+        for label in ("Supported", "Refuted"):
+            inputs, count = self.inputs(prompt, f"<ans> {label}"), len(self.tokens(f"<ans> {label}"))
+            steps = self.model(**inputs).logits[0, -count - 1 : -1].log_softmax(-1)
+            start = self.shared_tokens()
+            totals.append(steps.gather(1, inputs["input_ids"][0, -count:, None])[start:].sum().item())
+        return totals[0] - totals[1]
+
+    def shared_tokens(self):
+        pairs = zip(self.tokens("<ans> Supported"), self.tokens("<ans> Refuted"), strict=False)
+        return [first == second for first, second in pairs].index(False)
+
+    @torch.no_grad()
+    def lens(self, prompt):
+        """Every layer through the norm and the head. The last is the model's own logits."""
+        inputs, shared = self.inputs(prompt, "<ans> Supported"), self.shared_tokens()
+        place = shared - len(self.tokens("<ans> Supported")) - 1
+        output = self.model(**inputs, output_hidden_states=True)
+        norm = self.model.get_decoder().norm
+        logits = [self.model.lm_head(norm(states[0, place])) for states in output.hidden_states[:-1]]
+        logits = torch.stack([*logits, output.logits[0, place]])
+        return (
+            logits[:, self.tokens("<ans> Supported")[shared]] - logits[:, self.tokens("<ans> Refuted")[shared]]
+        ).numpy()
+
+    def respond(self, prompt, max_new_tokens, repetition_penalty=1.0):
+        inputs = self.inputs(prompt)
+        output = self.model.generate(
+            **inputs,
+            do_sample=False,
+            max_new_tokens=max_new_tokens,
+            repetition_penalty=repetition_penalty,
+            use_cache=True,
+        )
+        return self.processor.tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)

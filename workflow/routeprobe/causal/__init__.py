@@ -1,0 +1,1 @@
+"""Attention knockout and activation patching."""

@@ -1,0 +1,74 @@
+"""Block one route of attention in a sliding window of layers, and read the forced answer."""
+
+import sys
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from routeprobe.activations import Measurements
+from routeprobe.causal.sweep import as_measurements, in_chunks, tokens_from
+from routeprobe.data.records import Dataset
+from routeprobe.extract.attention import Block, blocking
+from routeprobe.extract.job import Task
+from routeprobe.extract.loading import Placement
+from routeprobe.extract.reader import Context, Reader
+from routeprobe.extract.tokens import Encoded
+from routeprobe.plan.fingerprints import run_prompts
+from routeprobe.plan.study import Run, Study
+
+
+def knockout_task(study: Study, run: Run, dataset: Dataset) -> Task:
+    settings = study.settings.interventions
+    windows = sliding_windows(study.model(run.model).layers, settings.window, settings.stride)
+
+    def measure(reader: Reader, batch: Sequence[Encoded], placement: Placement) -> Measurements:
+        return as_measurements([knock_out(reader, encoded, windows, placement) for encoded in batch], batch)
+
+    # Numbered as the states are: layer 1 is the first decoder layer.
+    bounds = {
+        "first_layer": [window.start + 1 for window in windows],
+        "last_layer": [window.stop for window in windows],
+    }
+    return Task(run_prompts(study, dataset, run), measure, bounds)
+
+
+def sliding_windows(layer_count: int, width: int, stride: int) -> list[range]:
+    """The last window always ends at the last layer."""
+    width = min(width, layer_count)
+    starts = sorted({*range(0, layer_count - width, stride), layer_count - width})
+    return [range(start, start + width) for start in starts]
+
+
+def routes(encoded: Encoded) -> dict[str, tuple[range, range]]:
+    # The forced answer's tokens count as the last token, or they would simply look in its place.
+    last = range(encoded.length - 1, sys.maxsize)
+    return {
+        "last_to_evidence": (last, encoded.evidence),
+        "claim_to_evidence": (encoded.claim, encoded.evidence),
+        "last_to_claim": (last, encoded.claim),
+    }
+
+
+@torch.inference_mode()
+def knock_out(reader: Reader, encoded: Encoded, windows: Sequence[range], placement: Placement) -> dict[str, Tensor]:
+    context, _ = reader.prefill(reader.collate([encoded]))
+    layers = torch.tensor([[layer in window for layer in range(len(reader.layers))] for window in windows])
+    margins = {}
+    for name, (queries, keys) in routes(encoded).items():
+        # The first row blocks nothing. It is the baseline, with the same rounding as the others.
+        rows = torch.cat([torch.zeros_like(layers[:1]), layers])
+        swept = blocked_margins(reader, encoded, context, Block(queries, keys, rows), placement)
+        margins |= {f"margin_unblocked/{name}": swept[0], f"margin_blocked/{name}": swept[1:]}
+    return margins
+
+
+def blocked_margins(reader: Reader, encoded: Encoded, context: Context, block: Block, placement: Placement) -> Tensor:
+    """The margin under each row of `block.layers`. Tokens before the first blocked query come from the cache."""
+    start = block.queries.start
+
+    def run(layers: Tensor) -> Tensor:
+        with blocking(block._replace(layers=layers)):
+            return reader.margin(context.copies(len(layers), start), tokens_from(encoded, start))
+
+    return in_chunks(block.layers, run, encoded, start, placement)

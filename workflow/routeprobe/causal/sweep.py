@@ -1,0 +1,41 @@
+"""Run many variants of one prompt as the rows of a batch, from the prompt's own cache."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from routeprobe.activations import Measurements
+from routeprobe.extract.loading import Placement
+from routeprobe.extract.measure import require_finite
+from routeprobe.extract.tokens import Encoded
+
+_CACHED_PER_NEW_TOKEN = 16  # A cached token takes far less memory than one that is being read.
+
+
+def in_chunks(
+    variants: Tensor, run: Callable[[Tensor], Tensor], encoded: Encoded, start: int, placement: Placement
+) -> Tensor:
+    """`run` on as many variants at a time as memory allows, each reading the prompt from token `start` on."""
+    cost = encoded.length - start + encoded.length // _CACHED_PER_NEW_TOKEN + 1
+    size = max(1, min(placement.batch_tokens // cost, len(variants), 32))
+    if placement.gpus:
+        size = max(1, min(size, placement.batch_tokens // encoded.length))
+    while True:
+        try:
+            return torch.cat([run(chunk) for chunk in variants.split(size)])
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+
+
+def tokens_from(encoded: Encoded, start: int) -> list[int]:
+    return list(encoded.inputs["input_ids"][0, start:].tolist())
+
+
+def as_measurements(claims: Sequence[dict[str, Tensor]], batch: Sequence[Encoded]) -> Measurements:
+    measurements = {name: np.stack([claim[name].cpu().numpy() for claim in claims]) for name in claims[0]}
+    require_finite(measurements, batch)
+    return measurements

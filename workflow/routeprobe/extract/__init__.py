@@ -1,0 +1,1 @@
+"""From prompts to activations. This package and `causal` alone import torch."""

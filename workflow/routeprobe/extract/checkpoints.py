@@ -1,0 +1,80 @@
+"""Fetch a checkpoint on the submitting host, and open all of it but the weights."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from huggingface_hub import snapshot_download
+from transformers import CONFIG_MAPPING, AutoConfig, AutoProcessor
+
+from routeprobe.config.checkpoint import read_checkpoint_config, require_layer_count
+from routeprobe.config.settings import ModelSettings
+from routeprobe.errors import InputError
+from routeprobe.extract.families import require_measurable
+from routeprobe.files import write_text
+from routeprobe.plan.study import Study
+
+_SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
+
+
+class Checkpoint(NamedTuple):
+    folder: Path
+    config: Any
+    processor: Any
+
+
+def fetch_model(study: Study, name: str) -> None:
+    """Check the model from its small files, then download its weights and note where they are."""
+    model = study.model(name)
+    folder = locate(name, model)
+    open_checkpoint(name, model, folder)
+    if study.weights[name] is None:
+        folder = _download(name, model, folder.name, ["*.safetensors"])
+        if not any(folder.glob("*.safetensors")):
+            folder = _download(name, model, folder.name, ["pytorch_model*.bin"])
+    revision = study.weights[name] or folder.name
+    write_text(study.fetched(name), json.dumps({"folder": str(folder), "revision": revision}))
+
+
+def locate(name: str, model: ModelSettings) -> Path:
+    """The folder with the model's configuration and processor."""
+    return Path(model.checkpoint) if Path(model.checkpoint).is_dir() else _download(name, model, model.revision, [])
+
+
+def open_checkpoint(name: str, model: ModelSettings, folder: Path) -> Checkpoint:
+    declared = read_checkpoint_config(folder)
+    if declared.get("model_type") not in CONFIG_MAPPING:
+        raise InputError(
+            f"{name} can't be measured: Transformers does not ship its type, {declared.get('model_type')}, and "
+            "routeprobe runs no remote code. Look for a port of it, often named with '-hf'."
+        )
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    require_measurable(name, config)
+    require_layer_count(name, model, config.get_text_config().num_hidden_layers)
+    try:
+        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError, ImportError) as error:
+        raise InputError(f"{name}: the processor in {folder} can't be loaded: {error}") from None
+    if not hasattr(processor, "image_processor") or not processor.chat_template:
+        raise InputError(f"{name} can't be measured: {folder} has no image processor or no chat template")
+    known = processor.image_processor.valid_kwargs.__annotations__
+    if unknown := set(model.image) - set(known):
+        raise InputError(
+            f"model_registry.{name}.image: its processor has no argument {', '.join(sorted(unknown))}. "
+            f"It has {', '.join(sorted(known))}."
+        )
+    return Checkpoint(folder, config, processor)
+
+
+def _download(name: str, model: ModelSettings, revision: str | None, weights: list[str]) -> Path:
+    try:
+        folder = snapshot_download(
+            model.checkpoint, revision=revision, allow_patterns=_SMALL_FILES + weights, ignore_patterns=["*/*"]
+        )
+    except Exception as error:  # The hub client's errors share no base class.
+        raise InputError(
+            f"{name}: {model.checkpoint} is not a folder, and could not be downloaded: {str(error).splitlines()[0]}\n"
+            f"  Fetch it by hand (hf download {model.checkpoint} --local-dir FOLDER), "
+            f"and set model_registry.{name}.checkpoint to the folder."
+        ) from None
+    return Path(folder)

@@ -1,0 +1,82 @@
+"""Choose devices and precision, and load the weights."""
+
+import copy
+import os
+from typing import Any, NamedTuple
+
+import torch
+from accelerate import infer_auto_device_map, init_empty_weights
+from accelerate.utils import get_balanced_memory
+from safetensors import SafetensorError
+from transformers import AutoModelForImageTextToText
+
+from routeprobe.config.settings import ExtractionSettings, ModelSettings
+from routeprobe.errors import InputError
+from routeprobe.extract.attention import IMPLEMENTATION
+from routeprobe.extract.checkpoints import Checkpoint
+
+_SHARE_FOR_WEIGHTS = 0.92
+
+
+class Placement(NamedTuple):
+    gpus: int
+    dtype: str
+    batch_size: int
+    batch_tokens: int
+
+
+def choose_placement(name: str, model: ModelSettings, extraction: ExtractionSettings) -> Placement:
+    visible = torch.cuda.device_count()
+    if extraction.device == "cpu":
+        gpus = 0
+    elif model.gpus is None:
+        gpus = int(visible > 0 or "SLURM_GPUS" in os.environ)
+    else:
+        gpus = model.gpus
+    if visible < gpus:
+        raise InputError(
+            f"{name} asked for {gpus} GPU(s), but this job sees {visible} (torch {torch.__version__}, "
+            f"CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES', 'unset')}). Check the profile, and that "
+            "the driver supports this build of torch. To run on the CPU, set extraction.device to cpu."
+        )
+    dtype, size, tokens = ("bfloat16", 64, 65_536) if gpus else ("float32", 8, 1024)
+    return Placement(gpus, model.dtype or dtype, extraction.batch_size or size, extraction.batch_tokens or tokens)
+
+
+def load_model(name: str, checkpoint: Checkpoint, placement: Placement) -> Any:
+    dtype = getattr(torch, placement.dtype)
+    device_map: dict[str, Any] = {"": "cpu"}
+    if placement.gpus:
+        free = {gpu: int(torch.cuda.mem_get_info(gpu)[0] * _SHARE_FOR_WEIGHTS) for gpu in range(placement.gpus)}
+        device_map = shard(name, checkpoint.config, dtype, free)
+    try:
+        model, loaded = AutoModelForImageTextToText.from_pretrained(
+            checkpoint.folder,
+            dtype=dtype,
+            device_map=device_map,
+            attn_implementation={"text_config": IMPLEMENTATION},
+            output_loading_info=True,
+            trust_remote_code=False,
+        )
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{name}: the weights in {checkpoint.folder} can't be loaded: {error}") from None
+    if missing := sorted(loaded["missing_keys"]):
+        raise InputError(f"{name}: {len(missing)} weights, such as {missing[0]}, are missing and would be random")
+    return model.eval()
+
+
+def shard(name: str, config: Any, dtype: torch.dtype, free_bytes: dict[int, int]) -> dict[str, Any]:
+    """Spread the model evenly over the GPUs, or refuse before a weight is read."""
+    with init_empty_weights():
+        outline = AutoModelForImageTextToText.from_config(copy.deepcopy(config), dtype=dtype)
+    outline.tie_weights()
+    options = {"no_split_module_classes": list(outline._no_split_modules), "dtype": dtype}
+    memory = get_balanced_memory(outline, dict(free_bytes), **options)
+    device_map = dict(infer_auto_device_map(outline, memory, **options))
+    if {"cpu", "disk"} & set(device_map.values()):
+        raise InputError(
+            f"{name} would spill to the CPU: its weights take {outline.num_parameters() * dtype.itemsize / 1e9:.1f} GB, "
+            f"and {len(free_bytes)} GPU(s) have room for {sum(free_bytes.values()) / 1e9:.1f} GB. "
+            f"Raise model_registry.{name}.gpus, or use larger GPUs."
+        )
+    return device_map

@@ -1,0 +1,34 @@
+"""For a family that the tests don't cover: compare batching and cache reuse with the model's own plain pass."""
+
+from collections.abc import Sequence
+
+import torch
+
+from routeprobe.errors import InputError
+from routeprobe.extract.reader import Reader
+from routeprobe.extract.tokens import Encoded
+
+_TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
+
+
+@torch.inference_mode()
+def require_faithful(name: str, reader: Reader, batch: Sequence[Encoded]) -> None:
+    model = reader.model
+    try:
+        context, _ = reader.prefill(reader.collate(batch))
+        # Reading the last token again exercises the rewind and the continuation that every measure relies on.
+        context.rewind(context.length - 1)
+        ours = reader.extend(context, torch.cat([encoded.inputs["input_ids"][:, -1:] for encoded in batch]))[:, -1]
+    except (TypeError, AttributeError, IndexError, KeyError, ValueError) as error:
+        raise InputError(f"{name} can't be measured: its decoder is not a standard one ({error})") from None
+    for logits, encoded in zip(ours, batch, strict=True):
+        inputs = {
+            key: value.to(model.device, model.dtype if value.is_floating_point() else None)
+            for key, value in encoded.inputs.items()
+        }
+        plain = model(**inputs, logits_to_keep=1).logits[0, -1].float().to(logits.device)
+        gap = float((logits - plain).norm() / (plain - plain.mean()).norm())
+        if gap > _TOLERANCES[model.dtype]:
+            raise InputError(
+                f"{name} can't be measured: batched and cached, its logits differ by {gap:.1%} from a plain pass"
+            )

@@ -1,0 +1,170 @@
+"""Turn a prompt into the model's tokens, and find the claim and the evidence among them."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL.Image import Image
+from torch import Tensor
+
+from routeprobe.data.images import decode_image
+from routeprobe.data.prompts import Prompt
+from routeprobe.data.records import LABELS
+from routeprobe.errors import InputError
+
+ANSWER_PREFIX = "<ans> "
+_WORD_JOINER = "\u2060"
+_MARK = uuid.uuid4().hex
+
+
+class Encoded(NamedTuple):
+    prompt: Prompt
+    text: str
+    inputs: dict[str, Tensor]
+    """The processor's output, as a batch of one."""
+    claim: range
+    evidence: range
+    """The image with its delimiters, or the table's text. Empty without evidence."""
+
+    @property
+    def length(self) -> int:
+        return self.inputs["input_ids"].shape[1]
+
+
+class ForcedAnswer(NamedTuple):
+    shared: list[int]
+    endings: tuple[list[int], ...]
+    """From the first token that differs: Supported's, then Refuted's."""
+
+
+class PromptEncoder:
+    def __init__(self, processor: Any, image_token_id: int, image_options: dict[str, Any], images: Path) -> None:
+        self._processor, self.tokenizer = processor, processor.tokenizer
+        self.image_token_id = image_token_id
+        self._image_options, self._images = image_options, images
+        added = self.tokenizer.added_tokens_decoder
+        self._special_ids = {
+            id for id, token in added.items() if token.special or re.fullmatch(r"[<\[].+[>\]]", token.content)
+        }
+        names = {added[id].content for id in self._special_ids}
+        names |= {
+            value for name, value in vars(processor).items() if name.endswith("_token") and isinstance(value, str)
+        }
+        self._special = re.compile("|".join(re.escape(name) for name in sorted(names) if len(name) > 1))
+        self.forced_answer = self._forced_answer()
+
+    def encode(self, prompt: Prompt) -> Encoded:
+        text, characters = self._render(prompt)
+        inputs = self._process(text, self._open(prompt.image) if prompt.image else None)
+        ids, plain = inputs["input_ids"][0].tolist(), self._tokenize(text)
+        spans = {kind: _token_span(span, plain, ids) for kind, span in characters.items()}
+        evidence = self._image_span(ids) if prompt.image else spans.get("table", range(0))
+        return Encoded(prompt, text, inputs, spans["claim"], evidence)
+
+    def lengths(self, prompts: Sequence[Prompt]) -> list[int]:
+        """Token counts, with the processor run once for each size of image."""
+        by_size: dict[tuple[int, int], int] = {}
+        by_image: dict[str | None, int] = {None: 0}
+        lengths = []
+        for prompt in prompts:
+            text = self._render(prompt)[0]
+            plain = len(self._tokenize(text)["input_ids"])
+            if prompt.image and prompt.image not in by_image:
+                image = self._open(prompt.image)
+                if image.size not in by_size:
+                    by_size[image.size] = self._process(text, image)["input_ids"].shape[1] - plain
+                by_image[prompt.image] = by_size[image.size]
+            lengths.append(plain + by_image[prompt.image])
+        return lengths
+
+    def _open(self, name: str) -> Image:
+        return decode_image((self._images / name).read_bytes(), str(self._images / name))
+
+    def _render(self, prompt: Prompt) -> tuple[str, dict[str, range]]:
+        """The chat text, and the characters that its claim and table take up."""
+        marked = [kind for kind, _ in prompt.parts if kind in ("claim", "table")]
+        user = "".join(
+            text if kind == "template" else self._as_plain_text(text).join([_MARK * (kind in marked)] * 2)
+            for kind, text in prompt.parts
+        )
+        content = [{"type": "image"}] * bool(prompt.image) + [{"type": "text", "text": user}]
+        messages = [{"role": "system", "content": [{"type": "text", "text": prompt.system}]}] * bool(prompt.system)
+        messages.append({"role": "user", "content": content})
+        pieces = self._processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False).split(_MARK)
+        text = "".join(pieces)
+        if len(pieces) != 2 * len(marked) + 1 or prompt.system not in text:
+            raise InputError(
+                "the model's chat template drops part of the prompt. "
+                "If it has no system role, point prompts.system to an empty file."
+            )
+        ends = [len("".join(pieces[: count + 1])) for count in range(len(pieces))]
+        return text, {kind: range(ends[2 * place], ends[2 * place + 1]) for place, kind in enumerate(marked)}
+
+    def _as_plain_text(self, text: str) -> str:
+        # An invisible character inside `<image>` keeps the processor and the tokenizer from acting on it.
+        return self._special.sub(lambda match: match[0][0] + _WORD_JOINER + match[0][1:], text)
+
+    def _adds_start_token(self, text: str) -> bool:
+        return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+
+    def _tokenize(self, text: str) -> Any:
+        return self.tokenizer(
+            text, add_special_tokens=self._adds_start_token(text), return_offsets_mapping=True, verbose=False
+        )
+
+    def _process(self, text: str, image: Image | None) -> dict[str, Tensor]:
+        pictures = {"images": [[image]], "images_kwargs": dict(self._image_options)} if image else {}
+        try:
+            inputs = self._processor(
+                text=[text], add_special_tokens=self._adds_start_token(text), return_tensors="pt", **pictures
+            )
+        except Exception as error:  # Processors raise many kinds for a bad size or shape.
+            raise InputError(
+                f"the model's processor refused a prompt (image: {self._image_options}): {error}"
+            ) from None
+        return {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
+
+    def _image_span(self, ids: list[int]) -> range:
+        if self.image_token_id not in ids:
+            raise InputError("the model's chat template drops the image")
+        stop = len(ids) - ids[::-1].index(self.image_token_id)
+        # Closing delimiters have seen the image, and could pass it on.
+        while stop < len(ids) and ids[stop] in self._special_ids:
+            stop += 1
+        return range(ids.index(self.image_token_id), stop)
+
+    def _forced_answer(self) -> ForcedAnswer:
+        answers = [self.tokenizer.encode(ANSWER_PREFIX + label, add_special_tokens=False) for label in LABELS]
+        shared = next(place for place, pair in enumerate(zip(*answers, strict=False)) if pair[0] != pair[1])
+        return ForcedAnswer(answers[0][:shared], tuple(answer[shared:] for answer in answers))
+
+
+def _token_span(characters: range, plain: Any, ids: list[int]) -> range:
+    """Where some characters lie in `ids`, which is `plain` with the image's placeholder expanded before them."""
+    offsets = plain["offset_mapping"]
+    inside = [
+        place for place, (start, stop) in enumerate(offsets) if start < characters.stop and stop > characters.start
+    ]
+    start, stop, shift = inside[0], inside[-1] + 1, len(ids) - len(offsets)
+    for moved in (shift, 0):
+        if ids[start + moved + 1 : stop + moved] == plain["input_ids"][start + 1 : stop]:
+            return range(start + moved, stop + moved)
+    raise InputError("this model can't be measured: its processor rewrites the prompt's text")
+
+
+def require_within_context(
+    name: str, prompts: Sequence[Prompt], lengths: Sequence[int], config: Any, reply: int
+) -> None:
+    context = getattr(config.get_text_config(), "max_position_embeddings", None)
+    too_long = [
+        (length, p.claim_id) for p, length in zip(prompts, lengths, strict=True) if context and length + reply > context
+    ]
+    if too_long:
+        length, claim = max(too_long)
+        raise InputError(
+            f"{name}: {len(too_long)} prompt(s) pass the model's context of {context:,} tokens. The longest, for claim "
+            f"{claim}, has {length:,} tokens and needs {reply:,} more for the answer. Shorten the evidence, or "
+            f"lower generation.max_new_tokens or the size in model_registry.{name}.image."
+        )

@@ -1,0 +1,1 @@
+"""Which files a study has, and which of them are out of date."""

@@ -1,0 +1,1 @@
+"""From CSV tables to figures, typeset tables and one page."""

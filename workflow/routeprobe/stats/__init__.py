@@ -1,0 +1,1 @@
+"""From scores and responses to CSV tables."""
