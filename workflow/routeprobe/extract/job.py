@@ -54,8 +54,7 @@ def run_model_job(study: Study, run: Run, make_task: Callable[[Study, Run, Datas
     placement = choose_placement(run.model, study.model(run.model), study.settings.extraction)
     dataset = Dataset.model_validate_json(study.claims.read_bytes())
     parts = fingerprint(study, run, dataset)
-    # The charts may have been drawn again since the plan was made.
-    if not is_current(parts, {name: part for name, part in run.fingerprint.items() if name != "drawings"}):
+    if not is_current(parts, run.settled_fingerprint):
         raise InputError(f"{study.claims} changed after this run was planned. Start the workflow again.")
     task = make_task(study, run, dataset)
     fetched = json.loads(read_text(study.fetched(run.model)))

@@ -14,6 +14,7 @@ from routeprobe.data.sources import load_source
 from routeprobe.errors import InputError
 from routeprobe.files import code_digest, digest
 from routeprobe.plan.fingerprints import checkpoint_digest, deciding_parts, fingerprint, is_current
+from routeprobe.plan.staleness import stage_keys
 from routeprobe.plan.study import Kind, Run, Study
 from routeprobe.probe.limits import require_practical
 
@@ -47,6 +48,7 @@ def plan_study(settings: Settings) -> Plan:
         for kind, condition in tasks
     ]
     _require_inputs_of_stale_runs(study, dataset)
+    study.stage_keys = stage_keys(study, dataset)
     return Plan(study, dataset)
 
 

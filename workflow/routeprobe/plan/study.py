@@ -29,6 +29,11 @@ class Run(BaseModel):
     """Names the file's content in the paths of its probes."""
     is_stale: bool = True
 
+    @property
+    def settled_fingerprint(self) -> dict[str, str]:
+        """Without the charts' pixels, which the same run of the workflow may draw again."""
+        return {name: part for name, part in self.fingerprint.items() if name != "drawings"}
+
 
 class Study(BaseModel):
     settings: Settings
@@ -77,6 +82,10 @@ class Study(BaseModel):
         controls = self.settings.controls
         return [*self.settings.ordered_formats, CLAIM_ONLY] if controls.enabled and controls.permutations else []
 
+    @property
+    def has_stale_runs(self) -> bool:
+        return any(run.is_stale for run in self.runs)
+
     def has_mismatched(self, format: str) -> bool:
         return mismatched(format) in self.conditions
 
@@ -88,7 +97,7 @@ class Study(BaseModel):
 
     def fetched(self, model: str) -> Path:
         entry = self.model(model)
-        key = digest([entry.checkpoint, entry.revision, entry.layers, self.weights[model]])
+        key = digest([entry.model_dump(include={"checkpoint", "revision", "layers", "image"}), self.weights[model]])
         return self.output / f"models/{model}/{key}.json"
 
     def result(self, model: str, condition: str, kind: str = "extract") -> Path:

@@ -1,0 +1,38 @@
+"""Seeded folds and shuffles, in NumPy alone so that a probe job starts quickly."""
+
+import numpy as np
+
+
+def group_codes(groups: np.ndarray) -> np.ndarray:
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def paper_folds(labels: np.ndarray, count: int | None, seed: int) -> np.ndarray:
+    """Leave one claim out, or stratified k-fold."""
+    if count is None or count >= len(labels):
+        return np.arange(len(labels))
+    folds = np.empty(len(labels), int)
+    folds[np.lexsort([np.random.default_rng(seed).random(len(labels)), labels])] = np.arange(len(labels)) % count
+    return folds
+
+
+def group_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Folds of whole groups, as even in each label as they can be. Shuffling within groups leaves them the same."""
+    codes = group_codes(groups)
+    tallies = np.column_stack([np.bincount(codes, weights=labels == label) for label in (0, 1)])
+    totals = np.zeros((min(count, len(tallies)), 2))
+    assigned = np.empty(len(tallies), int)
+    for group in np.lexsort([np.random.default_rng(seed).random(len(tallies)), -tallies.sum(axis=1)]):
+        assigned[group] = np.lexsort([totals.sum(axis=1), totals @ tallies[group]])[0]
+        totals[assigned[group]] += tallies[group]
+    return assigned[codes]
+
+
+def shuffled_within_groups(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """(claims, count). Asking for more shuffles leaves the earlier ones as they were."""
+    codes, rng = group_codes(groups), np.random.default_rng([seed, 1])
+    places = np.argsort(codes, kind="stable")
+    shuffled = np.empty((len(labels), count), labels.dtype)
+    for column in shuffled.T:
+        column[places] = labels[np.lexsort([rng.random(len(labels)), codes])]
+    return shuffled

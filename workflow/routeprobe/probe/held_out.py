@@ -1,0 +1,88 @@
+"""Fit a probe on each training fold, with either solver."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from routeprobe.errors import InputError
+from routeprobe.probe.solver import decision_values, span_design
+
+LBFGS_ITERATIONS = 1000
+
+
+def held_out_scores(X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, C: float = 1.0) -> np.ndarray:
+    """Each row's decision value from the L2 logistic probe fitted without it, or without its group.
+
+    `y` holds two classes. Positive values favour 1, True or "Supported"; otherwise the class that sorts last.
+    `X` is used as it is, with no scaling.
+    """
+    features, labels = np.asarray(X, dtype=float), np.asarray(y)
+    units = np.arange(labels.size) if groups is None else np.asarray(groups)
+    if features.ndim != 2 or not features.size or not labels.shape == units.shape == features.shape[:1]:
+        raise InputError(f"X should be (rows, features), with one y and one group per row; got {features.shape} and {labels.shape}")
+    if not np.isfinite(features).all():
+        raise InputError("X holds a non-finite value")
+    if not 0 < C < np.inf:
+        raise InputError(f"C should be positive and finite, not {C}")
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) != 2 or (classes != classes).any():
+        raise InputError(f"y should hold two classes, and holds {len(classes)}: {classes[:5]}")
+    return Probe(C).held_out(features, codes[:, None], np.unique(units, return_inverse=True)[1])[:, 0]
+
+
+@dataclass
+class Probe:
+    C: float
+    standardize: bool = False
+    solver: str = "exact"
+    unconverged: int = 0
+    """The fits so far that stopped short of L-BFGS's tolerance."""
+
+    def held_out(self, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """Each row's score from the fit without its fold: (rows, labellings). `folds` numbers the folds from 0."""
+        trained = folds[:, None] != np.arange(folds.max() + 1)
+        if not has_both_classes(labels, trained):
+            raise InputError("a training fold holds only one class. Each class must be in two or more folds.")
+        rows = np.arange(len(X))
+        if self.solver == "exact" and not self.standardize:
+            design = span_design(X.astype(float, copy=False), self.C)
+            return np.column_stack([decision_values(design, y[:, None], trained, self.C)[rows, folds] for y in labels.T])
+        scores = np.empty(labels.shape)
+        for fold in trained.T:
+            scores[~fold] = self.scores(X, labels, fold)[~fold]
+        return scores
+
+    def scores(self, X: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> np.ndarray:
+        """Every row's score from the fit on the rows `trained`: (rows, labellings)."""
+        if self.standardize:
+            X = _standardized(X, trained)
+        if self.solver == "lbfgs":
+            return np.column_stack([self._lbfgs(X, y, trained) for y in labels.T])
+        return decision_values(span_design(X.astype(float, copy=False), self.C), labels, trained[:, None], self.C)
+
+    def _lbfgs(self, X: np.ndarray, y: np.ndarray, trained: np.ndarray) -> np.ndarray:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            model = LogisticRegression(C=self.C, solver="lbfgs", max_iter=LBFGS_ITERATIONS).fit(X[trained], y[trained])
+        self.unconverged += any(warning.category is ConvergenceWarning for warning in caught)
+        return model.decision_function(X)
+
+
+def has_both_classes(labels: np.ndarray, trained: np.ndarray) -> bool:
+    positives = trained.T.astype(float) @ labels
+    return bool(((positives > 0) & (positives < trained.sum(axis=0)[:, None])).all())
+
+
+def _standardized(X: np.ndarray, trained: np.ndarray) -> np.ndarray:
+    share = trained / trained.sum()
+    # Measured from a training row, a column that is constant in training is exactly zero there.
+    scaled = np.subtract(X, X[trained.argmax()], dtype=float)
+    scaled -= share @ scaled
+    spread = np.sqrt(share @ np.square(scaled))
+    scaled *= np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    return scaled

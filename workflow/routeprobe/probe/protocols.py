@@ -1,0 +1,64 @@
+"""The two protocols on one layer's states, and the controlled protocol's choice of layer."""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from routeprobe.probe.auroc import auroc
+from routeprobe.probe.held_out import Probe, has_both_classes
+
+
+class NestedScores(NamedTuple):
+    outer: np.ndarray
+    """(..., labellings, claims): each claim's score from the fit without its fold."""
+    inner: np.ndarray
+    """(..., labellings, folds): for each fold, the AUROC cross-validated over the other folds alone."""
+
+
+def is_constant(X: np.ndarray) -> bool:
+    """As the last token's embedding is. Leave-one-out would score it 0, which Eq. 3 would turn into 100."""
+    return bool((X[0] == X).all())
+
+
+def paper_scores(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """(labellings, claims)."""
+    return np.zeros(labels.T.shape) if is_constant(X) else probe.held_out(X, labels, folds).T
+
+
+def can_nest(labels: np.ndarray, folds: np.ndarray) -> bool:
+    trained = np.column_stack([_without(folds, *pair) for pair in _fold_pairs(folds)])
+    return has_both_classes(labels[:, None], trained)
+
+
+def nested_scores(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> NestedScores:
+    """A fit without folds i and j validates on j for outer fold i, and on i for outer fold j. That halves the work."""
+    count = folds.max() + 1
+    # [i] holds fold i's own scores from the fit without it, and every other fold's from the fit without both.
+    scores = np.zeros((count, *labels.T.shape))
+    for first, second in [] if is_constant(X) else _fold_pairs(folds):
+        fitted = probe.scores(X, labels, _without(folds, first, second)).T
+        scores[first][:, folds == second] = fitted[:, folds == second]
+        scores[second][:, folds == first] = fitted[:, folds == first]
+    inner = [auroc(labels.T[:, folds != fold], scores[fold][:, folds != fold]) for fold in range(count)]
+    return NestedScores(scores[folds, :, np.arange(len(folds))].T, np.column_stack(inner))
+
+
+def choose_layers(by_layer: NestedScores, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scores (labellings, claims), each from the layer that its fold's training claims chose; and those layers' places."""
+    # A constant layer scores exactly 0.5, and is chosen only where there is no other.
+    varies = by_layer.outer.any(axis=-1, keepdims=True)
+    chosen = np.where(varies, by_layer.inner, -1).argmax(axis=0)
+    return np.take_along_axis(by_layer.outer, chosen[None, :, folds], axis=0)[0], chosen
+
+
+def stack_layers(layers: list[NestedScores]) -> NestedScores:
+    return NestedScores(np.stack([layer.outer for layer in layers]), np.stack([layer.inner for layer in layers]))
+
+
+def _fold_pairs(folds: np.ndarray) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(range(folds.max() + 1), 2))
+
+
+def _without(folds: np.ndarray, first: int, second: int) -> np.ndarray:
+    return (folds != first) & (folds != second)
