@@ -57,7 +57,9 @@ def test_exact_agrees_with_converged_scikit_learn(seed, shape, C, quirks):
 @pytest.mark.parametrize("scale", [1e-6, 1e3, 1e6])
 def test_huge_norms_equal_a_weaker_penalty(scale):
     _, X, y = problem(0, 24, 60)
-    np.testing.assert_allclose(held_out_scores(X * scale, y, C=1e2 / scale**2), reference(converged(1e2), X, y), atol=1e-5)
+    np.testing.assert_allclose(
+        held_out_scores(X * scale, y, C=1e2 / scale**2), reference(converged(1e2), X, y), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("duplicates", [False, True])

@@ -1,11 +1,14 @@
 """Fetch a checkpoint on the submitting host, and open all of it but the weights."""
 
+import copy
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+from accelerate import init_empty_weights
 from huggingface_hub import snapshot_download
-from transformers import CONFIG_MAPPING, AutoConfig, AutoProcessor
+from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from routeprobe.config.checkpoint import read_checkpoint_config, require_layer_count
 from routeprobe.config.settings import ModelSettings
@@ -64,6 +67,14 @@ def open_checkpoint(name: str, model: ModelSettings, folder: Path) -> Checkpoint
             f"It has {', '.join(sorted(known))}."
         )
     return Checkpoint(folder, config, processor)
+
+
+def outline(config: Any, dtype: torch.dtype = torch.bfloat16) -> Any:
+    """The model's modules with no memory behind their weights."""
+    with init_empty_weights():
+        model = AutoModelForImageTextToText.from_config(copy.deepcopy(config), dtype=dtype)
+    model.tie_weights()
+    return model
 
 
 def _download(name: str, model: ModelSettings, revision: str | None, weights: list[str]) -> Path:

@@ -75,17 +75,15 @@ def run_model_job(study: Study, run: Run, make_task: Callable[[Study, Run, Datas
         work.publish()
 
 
-def checked_encoder(
-    study: Study, run: Run, checkpoint: Checkpoint, prompts: Sequence[Prompt]
-) -> tuple[PromptEncoder, list[int]]:
-    """The run's encoder and its prompts' lengths, which are known to fit the model's context."""
-    options = study.model(run.model).image
-    encoder = PromptEncoder(checkpoint.processor, checkpoint.config.image_token_id, options, study.images)
+def checked_lengths(
+    study: Study, run: Run, checkpoint: Checkpoint, encoder: PromptEncoder, prompts: Sequence[Prompt]
+) -> list[int]:
+    """The prompts' lengths, which are known to fit the model's context."""
     lengths = encoder.lengths(prompts)
     forced = len(encoder.forced_answer.shared) + max(map(len, encoder.forced_answer.endings))
     reply = max(forced, study.settings.generation.max_new_tokens if generates(run) else 0)
     require_within_context(run.model, prompts, lengths, checkpoint.config, reply)
-    return encoder, lengths
+    return lengths
 
 
 def _measure_remaining(
@@ -100,7 +98,9 @@ def _measure_remaining(
     prompts, saved = task.prompts, work.saved_rows()
     if len(saved) == len(prompts):
         return
-    encoder, lengths = checked_encoder(study, run, checkpoint, [*prompts, *task.other_prompts])
+    options = study.model(run.model).image
+    encoder = PromptEncoder(checkpoint.processor, checkpoint.config.image_token_id, options, study.images)
+    lengths = checked_lengths(study, run, checkpoint, encoder, [*prompts, *task.other_prompts])
     # Batches are planned over all claims, so a resumed run pads each claim as an unbroken run would.
     size = placement.batch_size if run.kind == "extract" else 1
     planned = plan_batches(lengths[: len(prompts)], [p.image for p in prompts], size, placement.batch_tokens)

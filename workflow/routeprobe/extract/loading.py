@@ -1,11 +1,10 @@
 """Choose devices and precision, and load the weights."""
 
-import copy
 import os
 from typing import Any, NamedTuple
 
 import torch
-from accelerate import infer_auto_device_map, init_empty_weights
+from accelerate import infer_auto_device_map
 from accelerate.utils import get_balanced_memory
 from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText
@@ -13,7 +12,7 @@ from transformers import AutoModelForImageTextToText
 from routeprobe.config.settings import ExtractionSettings, ModelSettings
 from routeprobe.errors import InputError
 from routeprobe.extract.attention import IMPLEMENTATION
-from routeprobe.extract.checkpoints import Checkpoint
+from routeprobe.extract.checkpoints import Checkpoint, outline
 
 _SHARE_FOR_WEIGHTS = 0.92
 
@@ -67,15 +66,13 @@ def load_model(name: str, checkpoint: Checkpoint, placement: Placement) -> Any:
 
 def shard(name: str, config: Any, dtype: torch.dtype, free_bytes: dict[int, int]) -> dict[str, Any]:
     """Spread the model evenly over the GPUs, or refuse before a weight is read."""
-    with init_empty_weights():
-        outline = AutoModelForImageTextToText.from_config(copy.deepcopy(config), dtype=dtype)
-    outline.tie_weights()
-    options = {"no_split_module_classes": list(outline._no_split_modules), "dtype": dtype}
-    memory = get_balanced_memory(outline, dict(free_bytes), **options)
-    device_map = dict(infer_auto_device_map(outline, memory, **options))
+    empty = outline(config, dtype)
+    options = {"no_split_module_classes": list(empty._no_split_modules), "dtype": dtype}
+    memory = get_balanced_memory(empty, dict(free_bytes), **options)
+    device_map = dict(infer_auto_device_map(empty, memory, **options))
     if {"cpu", "disk"} & set(device_map.values()):
         raise InputError(
-            f"{name} would spill to the CPU: its weights take {outline.num_parameters() * dtype.itemsize / 1e9:.1f} GB, "
+            f"{name} would spill to the CPU: its weights take {empty.num_parameters() * dtype.itemsize / 1e9:.1f} GB, "
             f"and {len(free_bytes)} GPU(s) have room for {sum(free_bytes.values()) / 1e9:.1f} GB. "
             f"Raise model_registry.{name}.gpus, or use larger GPUs."
         )

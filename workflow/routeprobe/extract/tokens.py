@@ -54,6 +54,8 @@ class PromptEncoder:
         }
         self._special = re.compile("|".join(re.escape(name) for name in sorted(names) if len(name) > 1))
         self.forced_answer = self._forced_answer()
+        self._added_by_size: dict[tuple[int, int], int] = {}
+        self._added_by_image: dict[str | None, int] = {None: 0}
 
     def encode(self, prompt: Prompt) -> Encoded:
         text, characters = self._render(prompt)
@@ -65,8 +67,7 @@ class PromptEncoder:
 
     def lengths(self, prompts: Sequence[Prompt]) -> list[int]:
         """Token counts, with the processor run once for each size of image."""
-        by_size: dict[tuple[int, int], int] = {}
-        by_image: dict[str | None, int] = {None: 0}
+        by_size, by_image = self._added_by_size, self._added_by_image
         lengths = []
         for prompt in prompts:
             text = self._render(prompt)[0]

@@ -123,10 +123,16 @@ class Wiring:
         return _names(self.study.table(n, suffix) for n in self._section(section).tables for suffix in TYPESET_SUFFIXES)
 
     def figures(self, section: str) -> list[str]:
-        return _names(self.study.figure(n, suffix) for n in self._section(section).figures for suffix in FIGURE_SUFFIXES)
+        return _names(
+            self.study.figure(n, suffix) for n in self._section(section).figures for suffix in FIGURE_SUFFIXES
+        )
 
     def presented(self, *names: str) -> list[str]:
-        return [f for name in names or self._sections for f in self.statistics(name) + self.typeset(name) + self.figures(name)]
+        return [
+            f
+            for name in names or self._sections
+            for f in self.statistics(name) + self.typeset(name) + self.figures(name)
+        ]
 
     def everything(self) -> list[str]:
         # Activations that were copied here alone need no data, and so no download.

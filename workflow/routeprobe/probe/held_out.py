@@ -21,7 +21,9 @@ def held_out_scores(X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None,
     features, labels = np.asarray(X, dtype=float), np.asarray(y)
     units = np.arange(labels.size) if groups is None else np.asarray(groups)
     if features.ndim != 2 or not features.size or not labels.shape == units.shape == features.shape[:1]:
-        raise InputError(f"X should be (rows, features), with one y and one group per row; got {features.shape} and {labels.shape}")
+        raise InputError(
+            f"X should be (rows, features), with one y and one group per row; got {features.shape} and {labels.shape}"
+        )
     if not np.isfinite(features).all():
         raise InputError("X holds a non-finite value")
     if not 0 < C < np.inf:
@@ -48,7 +50,9 @@ class Probe:
         rows = np.arange(len(X))
         if self.solver == "exact" and not self.standardize:
             design = span_design(X.astype(float, copy=False), self.C)
-            return np.column_stack([decision_values(design, y[:, None], trained, self.C)[rows, folds] for y in labels.T])
+            return np.column_stack(
+                [decision_values(design, y[:, None], trained, self.C)[rows, folds] for y in labels.T]
+            )
         scores = np.empty(labels.shape)
         for fold in trained.T:
             scores[~fold] = self.scores(X, labels, fold)[~fold]

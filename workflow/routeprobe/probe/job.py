@@ -35,12 +35,19 @@ def probe_block(study: Study, model: str, condition: str, block: str) -> None:
             for pooling in distinct_poolings(claims):
                 states = claims.states(pooling, layer)
                 paper = Probe(settings.probe.C, settings.probe.standardize, settings.probe.solver)
-                found = {"paper": paper_scores(paper, states, labels, folds)[0], "constant": np.array(is_constant(states))}
+                found = {
+                    "paper": paper_scores(paper, states, labels, folds)[0],
+                    "constant": np.array(is_constant(states)),
+                }
                 found["paper_unconverged"] = np.array(paper.unconverged)
                 if outer_folds is not None:
                     controlled = Probe(settings.probe.C, True, settings.probe.solver)
                     outer, inner = nested_scores(controlled, states, labels, outer_folds)
-                    found |= {"controlled": outer[0], "inner": inner[0], "controlled_unconverged": np.array(controlled.unconverged)}
+                    found |= {
+                        "controlled": outer[0],
+                        "inner": inner[0],
+                        "controlled_unconverged": np.array(controlled.unconverged),
+                    }
                 for name, values in found.items():
                     results[f"{pooling}/{name}"].append(values)
     write_arrays(study.probe_file(model, condition, block), {name: np.stack(rows) for name, rows in results.items()})

@@ -29,7 +29,9 @@ def permute(study: Study, model: str, condition: str) -> None:
         for pooling in PAPER_POOLINGS:
             if outer_folds is not None:
                 nested = [nested_scores(controlled, claims.states(pooling, n), labellings, outer_folds) for n in layers]
-                results[f"{pooling}/controlled"] = auroc(labellings.T, choose_layers(stack_layers(nested), outer_folds)[0])
+                results[f"{pooling}/controlled"] = auroc(
+                    labellings.T, choose_layers(stack_layers(nested), outer_folds)[0]
+                )
             if few.size:
                 scores = [_paper(paper, claims.states(pooling, n), few, folds, controls.seed) for n in layers]
                 results[f"{pooling}/paper"] = auroc(few.T, np.stack(scores))

@@ -60,7 +60,9 @@ def decision_values(design: np.ndarray, labels: np.ndarray, trained: np.ndarray,
     return design @ np.hstack([_fit(fitted, signs[:, part], included[:, part], penalty, start) for part in chunks])
 
 
-def _fit(design: np.ndarray, signs: np.ndarray, included: np.ndarray, penalty: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _fit(
+    design: np.ndarray, signs: np.ndarray, included: np.ndarray, penalty: np.ndarray, start: np.ndarray
+) -> np.ndarray:
     fold_count = signs.shape[1]
     solutions = np.repeat(start, fold_count, axis=1)
     active = np.arange(fold_count)
@@ -93,7 +95,9 @@ def _fit(design: np.ndarray, signs: np.ndarray, included: np.ndarray, penalty: n
     return solutions
 
 
-def _newton_step(design: np.ndarray, curvature: np.ndarray, penalty: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _newton_step(
+    design: np.ndarray, curvature: np.ndarray, penalty: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     average = curvature.mean(axis=1, keepdims=True)
     weighted = design * np.sqrt(average)
     hessian = weighted.T @ weighted
@@ -143,7 +147,12 @@ def _single(values: np.ndarray) -> np.ndarray:
 
 
 def _step_length(
-    margins: np.ndarray, shift: np.ndarray, included: np.ndarray, weights: np.ndarray, step: np.ndarray, penalty: np.ndarray
+    margins: np.ndarray,
+    shift: np.ndarray,
+    included: np.ndarray,
+    weights: np.ndarray,
+    step: np.ndarray,
+    penalty: np.ndarray,
 ) -> np.ndarray:
     """Halve each fold's step until its loss falls, or until the step is small enough to be safe."""
     linear, quadratic = (penalty * weights * step).sum(axis=0), (penalty * step * step).sum(axis=0) / 2

@@ -1,0 +1,4 @@
+# Run from the repository's root, as `make demo` does.
+configfile: resources/demo.yaml
+cores: all
+rerun-incomplete: true

@@ -1,0 +1,113 @@
+"""Estimates with intervals from resampling whole groups. One set of resamples serves all, so differences are paired."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from routeprobe.probe.auroc import rounded
+from routeprobe.probe.folds import group_codes
+
+MIN_GROUPS = 8
+UNPARSED = -1
+# Resampling held-out scores does not refit the probes, so it misses how they vary with their training claims.
+# docs/controls.md shows the calibration that this factor rests on.
+PROBE_WIDENING = 1.2
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    draws: np.ndarray
+    groups: int
+    widening: float = 1.0
+    bounds: tuple[float, float] = (0.0, 1.0)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        bounds = (self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0])
+        widening = max(self.widening, other.widening)
+        return Estimate(self.value - other.value, self.draws - other.draws, self.groups, widening, bounds)
+
+    def of_probe(self) -> "Estimate":
+        return replace(self, widening=PROBE_WIDENING)
+
+    @property
+    def error(self) -> float:
+        draws = self.draws[np.isfinite(self.draws)]
+        if self.groups < MIN_GROUPS or not draws.size:
+            return np.nan
+        return float(self.widening * draws.std() * np.sqrt(self.groups / (self.groups - 1)))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        reach = stdtrit(self.groups - 1, 0.975) * self.error
+        low, high = np.clip([self.value - reach, self.value + reach], *self.bounds)
+        return float(low), float(high)
+
+    @property
+    def p_above_zero(self) -> float:
+        return float(stdtr(self.groups - 1, -round(self.value, 12) / (self.error + 1e-12)))
+
+    @property
+    def p_two_sided(self) -> float:
+        return 2 * float(np.minimum(self.p_above_zero, 1 - self.p_above_zero))
+
+    def detectable(self, level: float) -> float:
+        """The effect that a one-sided test at this level finds four times in five."""
+        return float((stdtrit(self.groups - 1, 1 - level) + stdtrit(self.groups - 1, 0.8)) * self.error)
+
+    def columns(self, name: str) -> dict[str, float]:
+        low, high = self.interval
+        return {name: self.value, f"{name}_low": low, f"{name}_high": high}
+
+
+class Bootstrap:
+    def __init__(self, labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> None:
+        codes = group_codes(groups)
+        self.labels, self.groups = labels, int(codes.max()) + 1
+        drawn = np.random.default_rng([seed, 2]).multinomial(self.groups, np.full(self.groups, 1 / self.groups), count)
+        # The first row is the sample itself.
+        self._weights = np.vstack([np.ones(self.groups), drawn])[:, codes]
+
+    def share(self, is_true: np.ndarray) -> Estimate:
+        return self._estimate(self._weights @ is_true, self._weights.sum(axis=1))
+
+    def mean(self, values: np.ndarray) -> Estimate:
+        return replace(self.share(values), bounds=(-np.inf, np.inf))
+
+    def accuracy(self, predicted: np.ndarray) -> Estimate:
+        return self.share(predicted == self.labels)
+
+    def macro_f1(self, predicted: np.ndarray) -> Estimate:
+        """An unparsed answer is a miss for recall, and counts against neither label's precision."""
+        total = np.zeros(len(self._weights))
+        for label in (0, 1):
+            is_said, is_true = predicted == label, self.labels == label
+            cases = self._weights @ is_said + self._weights @ is_true
+            total += self._weights @ (is_said & is_true) / np.maximum(cases, 1)
+        return self._estimate(total, np.ones(len(total)))
+
+    def auroc(self, scores: np.ndarray) -> Estimate:
+        scores = rounded(scores)
+        is_positive = self.labels == 1
+        negatives = np.flatnonzero(~is_positive)[np.argsort(scores[~is_positive])]
+        below = np.pad(self._weights[:, negatives].cumsum(axis=1), [(0, 0), (1, 0)])
+        under, up_to = (
+            below[:, np.searchsorted(scores[negatives], scores[is_positive], side)] for side in ("left", "right")
+        )
+        positives = self._weights[:, is_positive]
+        return self._estimate((positives * (under + up_to)).sum(axis=1) / 2, positives.sum(axis=1) * below[:, -1])
+
+    def ratio(self, part: np.ndarray, whole: np.ndarray) -> tuple[float, float, float]:
+        """A ratio of means with its percentile interval. Undefined unless the denominator is clear of zero."""
+        low, high = self.mean(whole).interval
+        if not (low > 1e-4 or high < -1e-4):
+            return np.nan, np.nan, np.nan
+        ratio = self._estimate(self._weights @ part, self._weights @ whole)
+        low, high = np.quantile(ratio.draws[np.isfinite(ratio.draws)], [0.025, 0.975])
+        return ratio.value, low, high
+
+    def _estimate(self, numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = numerators / denominators
+        return Estimate(float(values[0]), values[1:], self.groups)
