@@ -1,15 +1,24 @@
 import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
+from routeprobe import open_activations
 from routeprobe.config.checkpoint import declared_layer_count
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.settings import ModelSettings, parse_settings
 from routeprobe.data.prompts import Prompt
 from routeprobe.extract.checkpoints import open_checkpoint
 from routeprobe.extract.loading import Placement, load_model
 from routeprobe.extract.reader import Reader
 from routeprobe.extract.tokens import PromptEncoder
+from routeprobe.job import run_stage
+from routeprobe.plan.planner import plan_study
 
 ROOT = Path(__file__).parents[1]
 SCITAB = ROOT.parent / "shared/data/scitab/sci_tab.json"
@@ -34,3 +43,107 @@ def write_json(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value))
     return path
+
+
+def tiny_config(model_folder, output, **changes):
+    registry = {"tiny": {"checkpoint": str(model_folder), "layers": 4, "gpus": 0}}
+    return {
+        "output": str(output),
+        "dataset": {"source": "synthetic", "limit": 8},
+        "models": ["tiny"],
+        "model_registry": registry,
+        "formats": ["table", "basic_chart"],
+        "generation": {"max_new_tokens": 3},
+        "controls": {"permutations": 9, "paper_shuffles": 2, "bootstrap": 200},
+    } | changes
+
+
+def planned(config):
+    return plan_study(parse_settings(config)).study
+
+
+def run_models(config):
+    """The stages up to the HDF5 files, in this process."""
+    study = planned(config)
+    if study.download and not study.download.exists():
+        run_stage(study, "download")
+    run_stage(study, "prepare")
+    for model in study.settings.models:
+        run_stage(study, "fetch", model)
+    for run in study.runs:
+        if run.is_stale:
+            run_stage(study, run.kind, run.model, run.condition)
+    return study
+
+
+def run_analysis(study, figures=True):
+    """The stages after the HDF5 files, in this process."""
+    for model in study.settings.models:
+        for condition in study.conditions:
+            for block in study.layer_blocks(model):
+                run_stage(study, "probe", model, condition, block)
+        for condition in study.permuted_conditions:
+            run_stage(study, "permute", model, condition)
+    for stage in study.stage_keys:
+        if stage.endswith("_tables") or (figures and stage != "prepare"):
+            run_stage(study, stage)
+    return study
+
+
+def snakemake(folder, *arguments, check=True, environment=None):
+    """Run in a copy of the checkout, or against this one, and give all that was printed."""
+    snakefile = [] if (folder / "Snakefile").exists() else ["--snakefile", ROOT / "Snakefile"]
+    done = subprocess.run(
+        [sys.executable, "-m", "snakemake", *snakefile, "--cores", "2", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"} | (environment or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert (done.returncode == 0) == check, done.stdout[-4000:]
+    return done.stdout
+
+
+def jobs_in(printed):
+    """By rule, the wildcards of each job that Snakemake planned or ran."""
+    jobs = defaultdict(list)
+    for rule, body in re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)+)", printed, re.MULTILINE):
+        wildcards = re.search(r"wildcards: (.*)", body)
+        jobs[rule].append(dict(pair.split("=") for pair in wildcards[1].split(", ")) if wildcards else {})
+    return dict(jobs)
+
+
+def copy_checkout(target):
+    """As a fresh clone would be: every file is new."""
+    target.mkdir(exist_ok=True)
+    for name in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / name, target)
+    for name in ("workflow", "resources", "envs", "profiles"):
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, target / name, ignore=ignore, copy_function=shutil.copy, dirs_exist_ok=True)
+    if not (target / "slurm-a100").exists():
+        (target / "slurm-a100").symlink_to((ROOT / "slurm-a100").readlink())
+    return target
+
+
+def inline_claims(count, **fields):
+    """Claims for a custom JSON file, as twins on `count // 2` tables."""
+    return [
+        {
+            "id": f"c{number}",
+            "claim": f"A is {'above' if number % 2 else 'below'} {number // 2}.",
+            "label": "Supported" if number % 2 else "Refuted",
+            "table_column_names": ["Name", "Score"],
+            "table_content_values": [["A", f"{number // 2}.5"], ["B", "3"]],
+        }
+        | fields
+        for number in range(count)
+    ]
+
+
+def read_all(path):
+    with open_activations(path) as file:
+        names = []
+        file.visit(names.append)
+        return {name: file[name][...] for name in names if hasattr(file[name], "shape")}

@@ -1,0 +1,69 @@
+"""The exact solver beside scikit-learn's leave-one-out loop, in float64 on one thread."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import svd
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import MODEL, require, timed, with_peak_gb
+from routeprobe import held_out_scores
+from routeprobe.activations import ClaimsView
+from routeprobe.plan.study import Study
+
+DEPTHS = {"early": 1, "middle": 13, "late": 25}
+
+
+def wide_states(claims: ClaimsView, pooling: str, first_layer: int) -> np.ndarray:
+    """Six of SmolVLM's layers side by side are 3,456 wide, about as one layer of a 7B model is."""
+    return np.hstack([claims.states(pooling, layer) for layer in range(first_layer, first_layer + 6)]).astype(float)
+
+
+def scikit_learn_loop(X: np.ndarray, y: np.ndarray, folds: Sequence[int], **options: object) -> np.ndarray:
+    probe = LogisticRegression(**{"C": 1.0, "max_iter": 1000} | options)
+    with warnings.catch_warnings(action="ignore"):
+        return np.array([probe.fit(np.delete(X, n, 0), np.delete(y, n)).decision_function(X[[n]])[0] for n in folds])
+
+
+def _exact(X: np.ndarray, y: np.ndarray, repeats: int) -> tuple[np.ndarray, float]:
+    with threadpool_limits(1):
+        runs = [timed(held_out_scores, X, y) for _ in range(repeats)]
+    return runs[0][0], float(np.median([seconds for _, seconds in runs]))
+
+
+def _compare(X: np.ndarray, y: np.ndarray, scores: np.ndarray, seconds: float, step: int) -> tuple[float, str]:
+    folds = range(0, len(y), step)
+    with threadpool_limits(1):
+        rough, sampled = timed(scikit_learn_loop, X, y, folds)
+    # Rotated onto its own span, the problem is small enough for scikit-learn's Newton solver to finish.
+    left, singular, _ = svd(X - X.mean(axis=0), full_matrices=False)
+    optimum = scikit_learn_loop(left * singular, y, folds, solver="newton-cholesky", tol=1e-13)
+    error, baseline = np.abs(scores[folds] - optimum).max(), sampled / len(folds) * len(y)
+    require(error < 1e-5, f"the exact solver is {error} from the optimum")
+    return baseline / seconds, (
+        f"{X.shape[0]} x {X.shape[1]}: {seconds:.3f} s against {baseline:.0f} s (from {len(folds)} folds), "
+        f"{baseline / seconds:.0f} times faster; {error:.0e} from the optimum, L-BFGS {np.abs(rough - optimum).max():.2f}"
+    )
+
+
+def probe(study: Study, scratch: Path) -> Iterator[str]:
+    claims, ratios = ClaimsView(study.result(MODEL, "basic_chart")), []
+    for pooling in ("mean", "last"):
+        for depth, layer in DEPTHS.items():
+            X = wide_states(claims, pooling, layer)
+            ratio, line = _compare(X, claims.labels, *_exact(X, claims.labels, 5), step=18)
+            ratios.append(ratio)
+            yield f"{pooling}, {depth}, {line}"
+    yield f"geometric mean: {np.exp(np.log(ratios).mean()):.0f} times faster"
+
+
+def probe_large(study: Study, scratch: Path) -> Iterator[str]:
+    """Ten conditions of the same claims stand in for ten times the claims."""
+    views = [ClaimsView(study.result(MODEL, condition)) for condition in study.conditions[:10]]
+    X = np.vstack([wide_states(claims, "mean", DEPTHS["middle"]) for claims in views])
+    y = np.concatenate([claims.labels for claims in views])
+    (scores, seconds), peak = with_peak_gb(_exact, X, y, 1)
+    yield f"{_compare(X, y, scores, seconds, step=540)[1]}; peak {peak:.2f} GB"
