@@ -25,7 +25,7 @@ Trial = dict[tuple[str, str], Estimate]
 
 
 def run_trial(seed: int, layers: int = 29, signal: float = SIGNAL) -> Trial:
-    """The controlled AUROC of each pooling with mismatched evidence, and with true evidence that tells nothing or something."""
+    """Each pooling's controlled AUROC with mismatched evidence, and with true evidence with and without signal."""
     model = PlantedModel(seed, layers)
     folds = group_folds(model.labels, model.groups, 5, seed)
     bootstrap = Bootstrap(model.labels, model.groups, 2000, seed)

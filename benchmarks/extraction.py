@@ -50,21 +50,23 @@ def extraction(study: Study, scratch: Path) -> Iterator[str]:
         ours, seconds = timed(routeprobe_loop, model, encoder, prompts, tokens, placement)
         theirs, slower = timed(baseline)
         gap = require_agreement(ours, theirs, 1e-4)
-        yield f"{seconds:.1f} s against {slower:.1f} s for {name}: {slower / seconds:.2f} times faster, within {gap:.0e}"
+        yield f"{seconds:.1f} s against {slower:.1f} s for {name}: {slower / seconds:.2f}x faster, within {gap:.0e}"
 
 
 def _long_prompt(study: Study, is_plain: bool) -> Rows:
     model, encoder, placement = _load(study)
     prompt = _sample(study, "basic_chart")[0]
     prompts = [prompt._replace(parts=(*prompt.parts, ("template", " data" * (4000 - encoder.lengths([prompt])[0]))))]
-    return plain_loop(model, encoder, prompts, 2) if is_plain else routeprobe_loop(model, encoder, prompts, 2, placement)
+    return (
+        plain_loop(model, encoder, prompts, 2) if is_plain else routeprobe_loop(model, encoder, prompts, 2, placement)
+    )
 
 
 def memory(study: Study, scratch: Path) -> Iterator[str]:
     """The plain loop needs about 21 GB."""
     (ours, peak), (theirs, higher) = (with_peak_gb(_long_prompt, study, is_plain) for is_plain in (False, True))
     require_agreement(ours, theirs, 1e-4)
-    yield f"{ours[0]['tokens/total']} tokens: {peak:.2f} GB against {higher:.2f} GB, {peak / higher:.0%} of the plain loop's"
+    yield f"{ours[0]['tokens/total']} tokens: {peak:.2f} GB against {higher:.2f} GB, or {peak / higher:.0%}"
 
 
 def _whole_job(folder: Path, claims: int) -> float:
@@ -88,13 +90,19 @@ def knockout(study: Study, scratch: Path) -> Iterator[str]:
     for condition in ("basic_chart", "table"):
         encoded = encoder.encode(_sample(study, condition)[0])
         answer = torch.tensor([encoder.forced_answer.shared])
-        whole = {**encoded.inputs, "input_ids": torch.cat([encoded.inputs["input_ids"], answer], 1), "attention_mask": None}
+        whole = {
+            **encoded.inputs,
+            "input_ids": torch.cat([encoded.inputs["input_ids"], answer], 1),
+            "attention_mask": None,
+        }
         one_pass = min(timed(lambda inputs: model(**inputs, logits_to_keep=1), whole)[1] for _ in range(3))
         reader = Reader(model, encoder)
         swept, seconds = timed(knock_out, reader, encoded, windows, placement)
         unblocked = reader.margin(reader.prefill(reader.collate([encoded]))[0])
-        require(abs(swept["margin_unblocked/claim_to_evidence"] - unblocked) < 1e-3, "an empty knockout moved the margin")
+        require(
+            abs(swept["margin_unblocked/claim_to_evidence"] - unblocked) < 1e-3, "an empty knockout moved the margin"
+        )
         yield (
-            f"{condition}, 3 routes x {len(windows)} windows: {seconds:.1f} s against {3 * len(windows) * one_pass:.1f} s "
+            f"{condition}, 3 x {len(windows)} windows: {seconds:.1f} s against {3 * len(windows) * one_pass:.1f} s "
             f"for a whole pass each (from one pass), {seconds / (3 * len(windows) * one_pass):.0%} of the cost"
         )

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers as tf
 from PIL import Image
+from tests.tiny_models import qwen_processor
 
 from benchmarks.harness import timed
 from benchmarks.loops import Rows, plain_loop, require_agreement, routeprobe_loop
@@ -18,7 +19,6 @@ from routeprobe.data.prompts import Prompt, build_prompts, load_template
 from routeprobe.data.sources import load_source
 from routeprobe.extract.loading import choose_placement
 from routeprobe.extract.tokens import PromptEncoder
-from tests.tiny_models import qwen_processor
 
 TEXT = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28, "vocab_size": 152064}
 TEXT |= {"num_attention_heads": 28, "num_key_value_heads": 4}
@@ -29,7 +29,9 @@ SMALL_VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_hea
 
 
 def _build(is_small: bool, dtype: torch.dtype) -> tuple[Any, Any]:
-    processor, ids = qwen_processor(tf.Qwen2_5_VLProcessor, tf.Qwen2VLVideoProcessor(), 14, 20_000 if is_small else 10**6)
+    processor, ids = qwen_processor(
+        tf.Qwen2_5_VLProcessor, tf.Qwen2VLVideoProcessor(), 14, 20_000 if is_small else 10**6
+    )
     rope = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
     text = (SMALL_TEXT if is_small else TEXT) | {"rope_parameters": rope, "bos_token_id": None, "eos_token_id": None}
     config = tf.Qwen2_5_VLConfig(text_config=text, vision_config=SMALL_VISION if is_small else VISION, **ids)
@@ -66,13 +68,17 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--plain-claims", type=int, default=12, help="how many claims the slow plain loop is timed on")
     options = parser.parse_args(arguments)
     claims, new_tokens = (4, 4) if options.small else (162, 256)
-    placement = choose_placement("the benchmark", ModelSettings(checkpoint="none", layers=28, gpus=int(not options.small)), ExtractionSettings())
+    placement = choose_placement(
+        "the benchmark", ModelSettings(checkpoint="none", layers=28, gpus=int(not options.small)), ExtractionSettings()
+    )
     model, processor = _build(options.small, getattr(torch, placement.dtype))
     with tempfile.TemporaryDirectory() as folder:
         prompts = _chart_prompts(claims, Path(folder))
         encoder = PromptEncoder(processor, model.config.image_token_id, {}, Path(folder))
         routeprobe_loop(model, encoder, prompts[:1], 2, placement)
-        ours, rate = _measured("routeprobe", lambda: routeprobe_loop(model, encoder, prompts, new_tokens, placement), options.small)
+        ours, rate = _measured(
+            "routeprobe", lambda: routeprobe_loop(model, encoder, prompts, new_tokens, placement), options.small
+        )
         sample = prompts[: options.plain_claims]
         theirs, slower = _measured("plain loop", lambda: plain_loop(model, encoder, sample, new_tokens), options.small)
     gap = require_agreement(ours, theirs, 1e-4 if options.small else 0.1)

@@ -19,13 +19,19 @@ from routeprobe.extract.tokens import PromptEncoder
 Rows = list[dict[str, Any]]
 
 
-def routeprobe_loop(model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt], new_tokens: int, placement: Placement) -> Rows:
+def routeprobe_loop(
+    model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt], new_tokens: int, placement: Placement
+) -> Rows:
     """As an extraction job runs, starting with no encoded image."""
     model.set_attn_implementation({"text_config": IMPLEMENTATION, "vision_config": "sdpa"})
     reader, generation = Reader(model, encoder), GenerationSettings(max_new_tokens=new_tokens) if new_tokens else None
-    batches = plan_batches(encoder.lengths(prompts), [p.image for p in prompts], placement.batch_size, placement.batch_tokens)
+    batches = plan_batches(
+        encoder.lengths(prompts), [p.image for p in prompts], placement.batch_size, placement.batch_tokens
+    )
     found = {}
-    for rows, measured in run_batches(batches, lambda row: encoder.encode(prompts[row]), lambda b: measure_batch(reader, b, generation)):
+    for rows, measured in run_batches(
+        batches, lambda row: encoder.encode(prompts[row]), lambda b: measure_batch(reader, b, generation)
+    ):
         found |= {row: {name: values[place] for name, values in measured.items()} for place, row in enumerate(rows)}
     return [found[row] for row in range(len(prompts))]
 
@@ -39,8 +45,17 @@ def plain_loop(model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt], ne
         output = model(**inputs, output_hidden_states=True, output_attentions=True)
         row = _reduce(output.hidden_states, [layer[0, :, -1] for layer in output.attentions], inputs, encoder)
         del output
-        tokens = model.generate(**inputs, do_sample=False, max_new_tokens=new_tokens, repetition_penalty=1.0, use_cache=True)
-        rows.append(row | {"response": encoder.tokenizer.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)})
+        tokens = model.generate(
+            **inputs, do_sample=False, max_new_tokens=new_tokens, repetition_penalty=1.0, use_cache=True
+        )
+        rows.append(
+            row
+            | {
+                "response": encoder.tokenizer.decode(
+                    tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True
+                )
+            }
+        )
     return rows
 
 
@@ -66,7 +81,9 @@ def nnsight_loop(model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt]) 
     return rows
 
 
-def _reduce(states: Sequence[torch.Tensor], weights: Sequence[torch.Tensor], inputs: Any, encoder: PromptEncoder) -> dict[str, Any]:
+def _reduce(
+    states: Sequence[torch.Tensor], weights: Sequence[torch.Tensor], inputs: Any, encoder: PromptEncoder
+) -> dict[str, Any]:
     is_image = inputs["input_ids"][0] == encoder.image_token_id
     found = {
         "hidden/last": [layer[0, -1].float() for layer in states],

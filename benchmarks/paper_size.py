@@ -43,7 +43,9 @@ def _baseline_hours(study: Study) -> float:
     seconds = []
     for model in study.settings.models:
         claims, depth = ClaimsView(study.result(model, "basic_chart")), study.model(model).layers
-        sampled = [claims.states(pooling, n).astype(float) for pooling in PAPER_POOLINGS for n in (depth // 4, depth - 3)]
+        sampled = [
+            claims.states(pooling, n).astype(float) for pooling in PAPER_POOLINGS for n in (depth // 4, depth - 3)
+        ]
         with threadpool_limits(1):
             fold = np.mean([timed(scikit_learn_loop, X, claims.labels, [0])[1] for X in sampled])
         seconds.append(fold * len(claims.labels) * (depth + 1) * len(PAPER_POOLINGS) * 6)

@@ -5,8 +5,8 @@ import numpy as np
 # How many tables have so many (supported, refuted) claims, among the 162 SciTab claims of docs/results.md.
 TABLES = {(1, 1): 23, (2, 2): 7, (4, 4): 4, (2, 1): 4, (1, 0): 4, (3, 3): 3, (3, 2): 2, (6, 6): 1}
 LAYER_CORRELATION = 0.9
-WORDING = 1.7  # Alone, this gives a controlled AUROC of about 0.70, as SciTab's wording does.
-SIGNAL = 2.6  # With the wording, about 0.85.
+WORDING = 1.7  # Alone, this gives a controlled AUROC of about 0.68, near what SciTab's wording gives.
+SIGNAL = 2.45  # With the wording, about 0.85.
 
 
 def scitab_structure() -> tuple[np.ndarray, np.ndarray]:
@@ -24,18 +24,16 @@ class PlantedModel:
         self._wrong_tables = (self.groups + 1) % (self.groups.max() + 1)
         self._signs = self.labels[None, :, None] - 0.5
         self._tables = {pooling: self._noise(self.groups.max() + 1) for pooling in ("mean", "last")}
+        # At right angles, so that every draw has the same true effect and intervals have one truth to cover.
+        wording, signal = np.linalg.qr(self._rng.normal(size=(width, 2)))[0].T
         # Both poolings see one claim, so they share its wording. Twins share a topic as well.
         words = self._noise(len(self.labels)) + 0.5 * self._noise(self.groups.max() + 1)[:, self.groups]
-        self._words = words + WORDING * self._signs * self._direction()
-        self._signal = self._signs * self._direction() * np.sin(np.linspace(0, 0.75 * np.pi, layers))[:, None, None]
+        self._words = words + WORDING * self._signs * wording
+        self._signal = self._signs * signal * np.sin(np.linspace(0, 0.75 * np.pi, layers))[:, None, None]
 
     def states(self, pooling: str, is_mismatched: bool = False, signal: float = 0.0) -> np.ndarray:
         tables = self._tables[pooling][:, self._wrong_tables if is_mismatched else self.groups]
         return self._words + 0.7 * tables + 0.5 * self._noise(len(self.labels)) + signal * self._signal
-
-    def _direction(self) -> np.ndarray:
-        direction = self._rng.normal(size=self._width)
-        return direction / np.linalg.norm(direction)
 
     def _noise(self, rows: int) -> np.ndarray:
         noise = self._rng.normal(size=(self._layers, rows, self._width))

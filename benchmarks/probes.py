@@ -45,7 +45,7 @@ def _compare(X: np.ndarray, y: np.ndarray, scores: np.ndarray, seconds: float, s
     require(error < 1e-5, f"the exact solver is {error} from the optimum")
     return baseline / seconds, (
         f"{X.shape[0]} x {X.shape[1]}: {seconds:.3f} s against {baseline:.0f} s (from {len(folds)} folds), "
-        f"{baseline / seconds:.0f} times faster; {error:.0e} from the optimum, L-BFGS {np.abs(rough - optimum).max():.2f}"
+        f"{baseline / seconds:.0f} times faster; off by {error:.0e}, L-BFGS by {np.abs(rough - optimum).max():.2f}"
     )
 
 

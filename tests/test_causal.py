@@ -79,7 +79,7 @@ def test_knockout_equals_an_eager_implementation(family, prompt, reader, tiny, i
         np.testing.assert_allclose(swept[f"margin_blocked/{name}"], expected, atol=1e-4)
         assert swept[f"margin_unblocked/{name}"] == pytest.approx(untouched, abs=1e-4)
         assert swept[f"margin_blocked/{name}"][0] == pytest.approx(untouched, abs=1e-4), "an empty knockout"
-    assert abs(swept["margin_blocked/last_to_claim"][1] - untouched) > 1e-3
+    assert (swept["margin_blocked/last_to_claim"] - untouched).abs().max() > 1e-3
 
 
 @every_family

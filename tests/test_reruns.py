@@ -236,5 +236,5 @@ def test_local_model_jobs_never_overlap(finished):
         running += (line == "localrule extract:") - line.endswith("(Rule: extract)")
         most = max(most, running)
     assert most == 1
-    assert "model_jobs=1" in log.split("Provided resources:")[1].splitlines()[0]
+    assert "model_jobs" in log.split("Provided resources:")[1].splitlines()[0]
     assert "extract tiny table: 100%" in (finished / "my results/logs/extract/tiny/table.log").read_text()

@@ -105,7 +105,7 @@ def test_many_labellings_at_once_equal_each_alone():
     rng, X, y = problem(4, 40, 25)
     labellings, trained = np.column_stack([rng.permutation(y) for _ in range(12)]), np.arange(40) < 30
     expected = [converged(10).fit(X[trained], one[trained]).decision_function(X) for one in labellings.T]
-    np.testing.assert_allclose(Probe(10).scores(X, labellings, trained).T, expected, atol=1e-5)
+    np.testing.assert_allclose(next(Probe(10).scores(X, labellings, [trained])).T, expected, atol=1e-5)
 
 
 def test_lbfgs_is_scikit_learn_and_counts_what_did_not_converge(monkeypatch):

@@ -54,7 +54,7 @@ def routes(encoded: Encoded) -> dict[str, tuple[range, range]]:
 def knock_out(reader: Reader, encoded: Encoded, windows: Sequence[range], placement: Placement) -> dict[str, Tensor]:
     context, _ = reader.prefill(reader.collate([encoded]))
     layers = torch.tensor([[layer in window for layer in range(len(reader.layers))] for window in windows])
-    margins = {}
+    margins: dict[str, Tensor] = {}
     for name, (queries, keys) in routes(encoded).items():
         # The first row blocks nothing. It is the baseline, with the same rounding as the others.
         rows = torch.cat([torch.zeros_like(layers[:1]), layers])

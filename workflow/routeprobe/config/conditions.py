@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 Format = Literal["table", "basic_chart", "chart_symbol", "line_chart", "swapped_chart"]
 FORMATS: tuple[Format, ...] = get_args(Format)
-CHART_FORMATS = FORMATS[1:]
+CHART_FORMATS: tuple[str, ...] = FORMATS[1:]
 CLAIM_ONLY = "claim_only"
 CHAIN_OF_THOUGHT = "basic_chart_cot"
 POOLINGS = ("last", "mean", "image_mean", "text_mean")

@@ -3,8 +3,7 @@
 import unicodedata
 from collections import Counter
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.metadata import distribution
 from typing import NamedTuple
 
 from routeprobe.data.cells import Cell, is_missing, read_number, strip_markup
@@ -119,7 +118,6 @@ def _font_characters() -> frozenset[int]:
     from fontTools.ttLib import TTFont
 
     # Found without importing Matplotlib, which would slow every plan.
-    matplotlib = find_spec("matplotlib")
-    assert matplotlib and matplotlib.origin
-    with TTFont(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", lazy=True) as font:
+    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    with TTFont(str(path), lazy=True) as font:
         return frozenset(font.getBestCmap())

@@ -76,12 +76,14 @@ class _Reader:
         if not rows:
             raise InputError(f"{self._path} has no header row with the columns 'claim' and 'label'")
         header = rows[0].cells
+        last_named = max(place for place, name in enumerate(header) if name)
         for number, cells in rows[1:]:
             where = f"{self._path}, row {number}"
-            if any(cell for name, cell in zip([*header, ""], cells, strict=False) if not name) and header[0]:
-                self._problems.append(f"{where}: a cell has no header. Does a text with a comma lack its quotes?")
-            elif any(cells[len(header) :]):
-                self._problems.append(f"{where}: {len(cells)} cells under {len(header)} headers")
+            # Only past the last header is a cell a fault: unnamed columns before it hold row numbers or notes.
+            if any(cells[last_named + 1 :]):
+                self._problems.append(
+                    f"{where}, column {last_named + 2}: a cell has no header. Does a text with a comma lack its quotes?"
+                )
             else:
                 yield where, self._named(list(zip(header, cells, strict=False)))
 

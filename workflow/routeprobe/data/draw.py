@@ -60,7 +60,7 @@ def chart_figure(spec: ChartSpec, format: str) -> Figure:
 
 @cache
 def _width(text: str) -> float:
-    renderer, font = RendererAgg(1, 1, DPI), FontProperties("DejaVu Sans", size=FONT_SIZE)
+    renderer, font = RendererAgg(1, 1, DPI), FontProperties(family="DejaVu Sans", size=FONT_SIZE)
     return max(renderer.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n"))
 
 
@@ -170,12 +170,16 @@ def _lines(spec: ChartSpec) -> Axes:
     shifts = np.linspace(0, spread, count)
     handles = []
     for index in range(count):
-        style = {"marker": MARKERS[index % len(MARKERS)], "ls": DASHES[index % len(DASHES)], "mec": "#333333"}
+        style: dict[str, Any] = {
+            "marker": MARKERS[index % len(MARKERS)],
+            "ls": DASHES[index % len(DASHES)],
+            "mec": "#333333",
+        }
         handles += axes.plot(starts + shifts[index], values[:, index], c=COLOURS[index], ms=8, mew=0.5, **style)
     for start, row, cells in zip(starts, values, spec.cells, strict=True):
         present = np.flatnonzero(~np.isnan(row))
         present = present[np.argsort(row[present], kind="stable")]
-        for index, level in zip(present, _stacked(axes, row[present]), strict=True):
+        for index, level in zip(present.tolist(), _stacked(axes, row[present]), strict=True):
             colour, point = COLOURS[index], (start + shifts[index], row[index])
             axes.plot([point[0], start + spread + 22], [point[1], level], color=colour, lw=0.7, zorder=1)
             tint = tuple(0.8 + 0.2 * part for part in to_rgb(colour))

@@ -41,10 +41,10 @@ def run_batches(
     """Yield each batch's rows and result. Running out of GPU memory halves this batch and all later ones."""
     largest = max(map(len, batches), default=0)
     with ThreadPoolExecutor(1) as background:
-        ahead = deque(background.submit(list, map(prepare, rows)) for rows in batches[:1])  # type: ignore[arg-type]
+        ahead = deque(background.submit(list, map(prepare, rows)) for rows in batches[:1])
         for place, rows in enumerate(batches):
             prepared: list[Prepared] = ahead.popleft().result()
-            ahead.extend(background.submit(list, map(prepare, later)) for later in batches[place + 1 : place + 2])  # type: ignore[arg-type]
+            ahead.extend(background.submit(list, map(prepare, later)) for later in batches[place + 1 : place + 2])
             while rows:
                 count = min(len(rows), largest)
                 result = _unless_out_of_memory(run, prepared[:count])

@@ -1,13 +1,16 @@
 """Fit a probe on each training fold, with either solver."""
 
 import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from routeprobe.errors import InputError
-from routeprobe.probe.solver import decision_values, span_design
+from routeprobe.probe.features import centred, span_design, standardized
+from routeprobe.probe.solver import decision_values
 
 LBFGS_ITERATIONS = 1000
 
@@ -47,24 +50,27 @@ class Probe:
         trained = folds[:, None] != np.arange(folds.max() + 1)
         if not has_both_classes(labels, trained):
             raise InputError("a training fold holds only one class. Each class must be in two or more folds.")
-        rows = np.arange(len(X))
         if self.solver == "exact" and not self.standardize:
-            design = span_design(X.astype(float, copy=False), self.C)
+            design, rows = span_design(centred(X), self.C, np.ones(len(X), bool)), np.arange(len(X))
             return np.column_stack(
                 [decision_values(design, y[:, None], trained, self.C)[rows, folds] for y in labels.T]
             )
         scores = np.empty(labels.shape)
-        for fold in trained.T:
-            scores[~fold] = self.scores(X, labels, fold)[~fold]
+        for fold, fitted in zip(trained.T, self.scores(X, labels, list(trained.T)), strict=True):
+            scores[~fold] = fitted[~fold]
         return scores
 
-    def scores(self, X: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> np.ndarray:
-        """Every row's score from the fit on the rows `trained`: (rows, labellings)."""
-        if self.standardize:
-            X = _standardized(X, trained)
-        if self.solver == "lbfgs":
-            return np.column_stack([self._lbfgs(X, y, trained) for y in labels.T])
-        return decision_values(span_design(X.astype(float, copy=False), self.C), labels, trained[:, None], self.C)
+    def scores(self, X: np.ndarray, labels: np.ndarray, training_folds: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """For each fold, given as a mask of its training rows, every row's score: (rows, labellings)."""
+        versions = standardized(centred(X), training_folds) if self.standardize else repeat(X)
+        for trained, features in zip(training_folds, versions, strict=False):
+            if self.solver == "exact":
+                design = span_design(features if self.standardize else centred(X), self.C, trained)
+                yield decision_values(design, labels, trained[:, None], self.C)
+            else:
+                # L-BFGS stops short of the optimum, so for it the shift matters and is the training fold's own.
+                features = features - features[trained].mean(axis=0) if self.standardize else features
+                yield np.column_stack([self._lbfgs(features, y, trained) for y in labels.T])
 
     def _lbfgs(self, X: np.ndarray, y: np.ndarray, trained: np.ndarray) -> np.ndarray:
         from sklearn.exceptions import ConvergenceWarning
@@ -80,13 +86,3 @@ class Probe:
 def has_both_classes(labels: np.ndarray, trained: np.ndarray) -> bool:
     positives = trained.T.astype(float) @ labels
     return bool(((positives > 0) & (positives < trained.sum(axis=0)[:, None])).all())
-
-
-def _standardized(X: np.ndarray, trained: np.ndarray) -> np.ndarray:
-    share = trained / trained.sum()
-    # Measured from a training row, a column that is constant in training is exactly zero there.
-    scaled = np.subtract(X, X[trained.argmax()], dtype=float)
-    scaled -= share @ scaled
-    spread = np.sqrt(share @ np.square(scaled))
-    scaled *= np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    return scaled

@@ -36,16 +36,17 @@ def nested_scores(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.nda
     count = folds.max() + 1
     # [i] holds fold i's own scores from the fit without it, and every other fold's from the fit without both.
     scores = np.zeros((count, *labels.T.shape))
-    for first, second in [] if is_constant(X) else _fold_pairs(folds):
-        fitted = probe.scores(X, labels, _without(folds, first, second)).T
-        scores[first][:, folds == second] = fitted[:, folds == second]
-        scores[second][:, folds == first] = fitted[:, folds == first]
+    pairs = [] if is_constant(X) else _fold_pairs(folds)
+    fits = probe.scores(X, labels, [_without(folds, *pair) for pair in pairs])
+    for (first, second), fitted in zip(pairs, fits, strict=True):
+        scores[first][:, folds == second] = fitted[folds == second].T
+        scores[second][:, folds == first] = fitted[folds == first].T
     inner = [auroc(labels.T[:, folds != fold], scores[fold][:, folds != fold]) for fold in range(count)]
     return NestedScores(scores[folds, :, np.arange(len(folds))].T, np.column_stack(inner))
 
 
 def choose_layers(by_layer: NestedScores, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Scores (labellings, claims), each from the layer that its fold's training claims chose; and those layers' places."""
+    """Each claim's score from the layer that its fold's training claims chose, and those layers' places."""
     # A constant layer scores exactly 0.5, and is chosen only where there is no other.
     varies = by_layer.outer.any(axis=-1, keepdims=True)
     chosen = np.where(varies, by_layer.inner, -1).argmax(axis=0)

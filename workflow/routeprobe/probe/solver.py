@@ -5,39 +5,15 @@ all of them is a few matrix products: conjugate gradients, preconditioned by the
 """
 
 import numpy as np
-from scipy.linalg import lapack, svd
+from scipy.linalg import lapack
 from scipy.linalg.blas import dtrsm
 from scipy.special import expit
 
-_EPSILON = np.finfo(float).eps
 _TOLERANCE = 1e-6  # On a Newton step's change to any decision value. The error after that step is far smaller.
 _TOGETHER_STEPS, _ALONE_STEPS = 30, 300
 _CG_STEPS, _CG_REDUCTION = 60, 1e-2
 _SAFE_CHANGE = 0.5  # The loss is near enough to quadratic over this range that a whole step descends.
 _CHUNK = 1024
-
-
-def span_design(X: np.ndarray, C: float) -> np.ndarray:
-    """At most one feature per row, giving the same probes as `X` does; then the intercept's column of ones.
-
-    An L2 probe's weights lie in the span of the centred rows, so their coordinates in that span will do.
-    """
-    centred = X - X.mean(axis=0)
-    rows, columns = centred.shape
-    is_wide = columns >= rows
-    gram = centred @ centred.T if is_wide else None
-    # The Gram matrix is quick, but rounds away directions that a weak penalty could still use.
-    is_precise = C * _EPSILON * np.vdot(centred, centred) < 1e-7
-    if gram is not None and gram.any():
-        factor, order, rank, _ = lapack.dpstrf(gram, lower=True)
-        features = np.tril(factor[:, :rank])[np.argsort(order)]
-        is_precise = is_precise or (rank >= rows - 1 and factor[rows - 2, rows - 2] > 1e-3 * factor[0, 0])
-    else:
-        features = centred[:, centred.any(axis=0)]
-    if not is_precise:
-        left, singular, _ = svd(centred, full_matrices=False, lapack_driver="gesvd")
-        features = (left * singular)[:, singular > singular[0] * max(rows, columns) * _EPSILON]
-    return np.column_stack([features, np.ones(rows)])
 
 
 def decision_values(design: np.ndarray, labels: np.ndarray, trained: np.ndarray, C: float) -> np.ndarray:

@@ -9,8 +9,9 @@ _BANDS = "Bands are 95% intervals over groups."
 TABLES = {
     "verdicts": (
         "Verdicts",
-        "A gain is the controlled AUROC with true evidence less that with mismatched evidence, in points. The gap is "
-        f"the mean pool's gain less the last token's. A gain under the missable size could have gone unseen. {_INTERVALS}",
+        "A gain is the controlled AUROC with true evidence less that with mismatched evidence, in points. The gap "
+        "is the mean pool's gain less the last token's. A gain under the missable size could have gone unseen. "
+        f"{_INTERVALS}",
     ),
     "protocols": (
         "The two protocols",
@@ -67,7 +68,8 @@ TABLES = {
     ),
     "logit_lens": (
         "Logit lens",
-        f"The correct label's margin in logits, and the AUROC (%), at evenly spaced layers. The CSV has all. {_INTERVALS}",
+        "The correct label's margin in logits, and the AUROC (%), at evenly spaced layers. The CSV has all. "
+        f"{_INTERVALS}",
     ),
     "knockout": (
         "Attention knockout",
@@ -76,29 +78,33 @@ TABLES = {
     ),
     "patching": (
         "Activation patching",
-        "The margin's gap between the two runs in nats, the share of it that the patch closes (%), and how often the "
-        f"answer follows the source where the runs disagree (%), at evenly spaced layers. The CSV has all. {_INTERVALS}",
+        "The margin's gap between the two runs in nats, the share of it that the patch closes (%), and how often "
+        "the answer follows the source where the runs disagree (%), at evenly spaced layers. The CSV has all. "
+        f"{_INTERVALS}",
     ),
 }
 
 FIGURES = {
     "protocols": (
         "The two protocols side by side",
-        "AUROC with 95% intervals. A paper-protocol score means little where shuffled labels reach it too. A controlled "
-        "score shows use of the evidence only where it beats mismatched evidence.",
+        "AUROC with 95% intervals. A paper-protocol score means little where shuffled labels reach it too. A "
+        "controlled score shows use of the evidence only where it beats mismatched evidence.",
     ),
     "controlled_by_layer": ("Controlled AUROC by layer", "Signed AUROC with whole groups held out."),
     "auroc_by_layer": (
         "Probe AUROC by layer (the paper's Figures 2 and 6)",
-        "Corrected AUROC. Hollow points were flipped by Eq. 3. A layer whose state is the same for all claims is left out.",
+        "Corrected AUROC. Hollow points were flipped by Eq. 3. A layer whose state is the same for all claims is "
+        "left out.",
     ),
     "auroc_heatmap": (
         "Last-token AUROC (the paper's Figure 7)",
-        f"Corrected AUROC by layer and format. {FLIP_MARK} marks a flipped score. Blank layers are the same for all claims.",
+        f"Corrected AUROC by layer and format. {FLIP_MARK} marks a flipped score. Blank layers are the same for all "
+        "claims.",
     ),
     "probe_vs_model": (
         "Probe against model (the paper's Figure 3)",
-        f"The best mean-pool probe's accuracy beside the model's. * marks a probe that is ahead, {FLIP_MARK} a flipped one.",
+        f"The best mean-pool probe's accuracy beside the model's. * marks a probe that is ahead, {FLIP_MARK} a "
+        "flipped one.",
     ),
     "image_attention": (
         "Attention to the image (the paper's Figure 4)",
@@ -127,8 +133,8 @@ FIGURES = {
     "knockout": (
         "Which route does the answer need?",
         "Attention along one route is blocked in a window of layers. A dip below zero shows that the correct answer "
-        "needs that route at that depth. A flat line shows no need, though another route may stand in. A dip for tables "
-        f"that charts lack is a route that charts don't use. {_BANDS}",
+        "needs that route at that depth. A flat line shows no need, though another route may stand in. A dip for "
+        f"tables that charts lack is a route that charts don't use. {_BANDS}",
     ),
     "patching": (
         "Where can the answer be moved?",

@@ -16,7 +16,8 @@ _ROW_INCHES, _TITLE_INCHES = 1.55, 0.4
 def examples_heading(sample: dict[str, Any]) -> str:
     probe = "probe" + f" ({FLIP_MARK} flipped)" * sample["flipped"]
     outcome = f"model right, {probe} wrong" if sample["format"] == "table" else f"{probe} right, model wrong"
-    return f"{sample['model']}, {NAMES[sample['format']].lower()}: {outcome} ({len(sample['examples'])} of {sample['cases']})"
+    count = f"{len(sample['examples'])} of {sample['cases']}"
+    return f"{sample['model']}, {NAMES[sample['format']].lower()}: {outcome} ({count})"
 
 
 def error_examples(samples: list[dict[str, Any]]) -> Figure:

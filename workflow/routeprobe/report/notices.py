@@ -18,20 +18,21 @@ def notices(tables: dict[str, pd.DataFrame], provenance: list[dict[str, Any]]) -
         yield f"{unconverged:,} L-BFGS fits stopped before they converged. The exact solver reaches the optimum."
     if layers["flipped"][layers["format"].isin(FORMATS) & layers["pooling"].isin(PAPER_POOLINGS)].any():
         yield (
-            f"Some scores under the paper's protocol were flipped, and are marked {FLIP_MARK}. The probe ranked held-out "
-            "claims the wrong way round, and Eq. 3 turned that into a score above 50. A fitted probe has no free choice "
-            "of direction, so this is seldom knowledge of the label. Leaving one claim out makes the rest of its table, "
-            "and of the whole set, lean to the opposite label: a probe that only recognises the table, or has learnt "
-            "nothing, is then wrong almost every time. Trust a flipped score only if the controlled protocol agrees."
+            f"Some scores under the paper's protocol were flipped, and are marked {FLIP_MARK}. The probe ranked "
+            "held-out claims the wrong way round, and Eq. 3 turned that into a score above 50. A fitted probe has "
+            "no free choice of direction, so this is seldom knowledge of the label. Leaving one claim out makes the "
+            "rest of its table, and of the whole set, lean to the opposite label: a probe that only recognises the "
+            "table, or has learnt nothing, is then wrong almost every time. Trust a flipped score only if the "
+            "controlled protocol agrees."
         )
     if "attention" in tables:
         for model in tables["attention"].query("image_out_of_window > 0")["model"].unique():
-            yield f"{model} has sliding-window layers from which the last token can't see the image. Its ratio is 0 there."
+            yield f"In sliding-window layers of {model}, the last token can't see the image. The ratio is 0 there."
     for model in tables["logit_lens"].dropna(subset="note")["model"].unique():
         yield f"The logit lens is left out for {model}: its logits are not its output head's alone."
     for model, runs in pd.DataFrame(provenance).groupby("model", sort=False):
         if runs["dtype"].nunique() > 1:
-            yield f"The conditions of {model} ran in different precisions, so small differences between them may be rounding."
+            yield f"The conditions of {model} ran in different precisions, so small differences may be rounding."
 
 
 def _answer_notices(model: str, rows: pd.DataFrame) -> Iterator[str]:

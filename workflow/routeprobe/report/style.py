@@ -34,7 +34,8 @@ def panels(
 
 
 def key(label: str, **look: Any) -> Line2D:
-    return Line2D([], [], label=label, **{"color": GREY} | look)
+    look.setdefault("color", GREY)
+    return Line2D([], [], label=label, **look)
 
 
 def format_keys(formats: Iterable[str]) -> list[Line2D]:

@@ -14,7 +14,8 @@ _STATED = re.compile(
 )
 _ACTIVE = re.compile(r"\b(?P<negation>(?:does|do) not )?(?P<label>support|refute)s? (?:the|this) claim\b")
 _HEDGE = re.compile(
-    r"\b(?:if|whether|either|neither|unless|may|might|could|partial\w*|partly|unclear|cannot (?:say|tell|conclude|determine))\b"
+    r"\b(?:if|whether|either|neither|unless|may|might|could|partial\w*|partly|unclear)\b"
+    r"|\bcannot (?:say|tell|conclude|determine)\b"
     r"|supported (?:or |and |nor )?refuted|refuted (?:or |and |nor )?supported|\?"
 )
 

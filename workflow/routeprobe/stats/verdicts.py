@@ -37,9 +37,7 @@ def decide(cells: Sequence[Gains | str]) -> list[dict[str, Any]]:
     testable = [cell for cell in cells if not isinstance(cell, str)]
     gain_p = holm([[cell.mean.p_above_zero, cell.last.p_above_zero] for cell in testable])
     gap_p = holm([(cell.mean - cell.last).p_above_zero for cell in testable])
-    rows = (
-        _row(cell, *gains, gap, count=len(testable)) for cell, gains, gap in zip(testable, gain_p, gap_p, strict=True)
-    )
+    rows = (_row(cell, p[0], p[1], gap, len(testable)) for cell, p, gap in zip(testable, gain_p, gap_p, strict=True))
     untested = dict.fromkeys(COLUMNS, np.nan) | {"verdict": INCONCLUSIVE}
     return [untested | {"reason": cell} if isinstance(cell, str) else next(rows) for cell in cells]
 
@@ -53,7 +51,7 @@ def _row(cell: Gains, mean_p: float, last_p: float, gap_p: float, count: int) ->
     missable_gain = max(gain.detectable(ALPHA / (2 * count)) for gain in cell)
     missable_gap = gap.detectable(ALPHA / count)
     mean, last = (f"{100 * gain.value:+.1f}" for gain in cell)
-    gains = f"Against mismatched evidence, true evidence changes the AUROC by {mean} points in the mean pool and {last} at the last token."
+    gains = f"True less mismatched evidence is {mean} AUROC points in the mean pool and {last} at the last token."
     if last_p < ALPHA and gap_p < ALPHA:
         verdict, why = ROUTED, "The last token gains, though less than the mean pool: it is routed in part."
     elif last_p < ALPHA:
@@ -71,7 +69,7 @@ def _row(cell: Gains, mean_p: float, last_p: float, gap_p: float, count: int) ->
             NOT_ROUTED,
             (
                 "The mean pool gains, and by significantly more than the last token. "
-                f"A gain there under {100 * cell.last.detectable(ALPHA / (2 * count)):.0f} points could have been missed."
+                f"A gain there under {100 * missable_gain:.0f} points could have been missed."
             ),
         )
     else:
