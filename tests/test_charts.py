@@ -94,6 +94,7 @@ def test_labels_join_sections_and_a_second_label_column_and_tell_repeats_apart()
         (["a|b", "x|1", "y|1/2"], "'1/2' is not one number"),
         (["a|b", *(f"r{row}|1" for row in range(21))], "more than 20 series"),
         (["a|b", "模型|1"], "font can't set '模'"),
+        (["a|b", "\x1b[32mx|1"], "font can't set"),
         (["a|b", "שלום|1"], "font can't set"),
     ],
 )

@@ -125,6 +125,7 @@ def test_the_table_or_a_setting_settles_a_comma(other, decimal, expected, tmp_pa
         ({"claims": [[*CLAIMS[0], "Label"], [*CLAIMS[1], "0"]]}, "column label: stands twice"),
         ({"claims": [CLAIMS[0], ["1", "A", " B.", "1", "t.csv"]]}, "row 2, column 5: a cell has no header"),
         ({"table": [["a", "b"], ["x", "0,5"], ["y", "0.5"]]}, "'0,5' has a decimal comma"),
+        ({"table": [["a", "b\0"], ["x", "1"]]}, "holds a NUL"),
         ({"table": [["a", "b"], *[["x", "1"]] * 5001]}, "limit of 10,000 cells"),
         ({"claims": [CLAIMS[0], *[CLAIMS[2]] * 50_001]}, "limit of 50,000"),
         ({"claims": [CLAIMS[0], ["1", "x" * 20_001, "1", CLAIMS[1][3]]]}, "limit of 20,000 characters"),

@@ -37,7 +37,8 @@ def check_study(configfiles: list[str], overrides: list[str]) -> None:
                 sizes[name] = _check_model(settings, name, plan if can_prompt else None, Path(scratch))
     raise_if_any("the study would fail", problems)
     assert plan is not None
-    print("No problems found.", *summarize(plan, sizes), *_gpu_notes(settings, stale), sep="\n")
+    print("No problems found in the settings, data or models.")
+    print(*summarize(plan, sizes), *_gpu_notes(settings, stale), sep="\n")
 
 
 @contextmanager

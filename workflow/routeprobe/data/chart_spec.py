@@ -107,7 +107,7 @@ def _require_readable(spec: ChartSpec) -> None:
         if len(longest := max(texts, key=len)) > limit:
             raise Undrawable(f"{longest[:40]!r} is longer than {limit} characters")
     for character in "".join(labels + values):
-        if not character.isascii() and (
+        if not " " <= character <= "~" and (
             ord(character) not in _font_characters() or unicodedata.bidirectional(character) in ("R", "AL")
         ):
             raise Undrawable(f"the chart font can't set {character!r}")

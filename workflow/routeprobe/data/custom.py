@@ -23,6 +23,7 @@ _SPELLINGS: dict[Label, str] = {
     "Refuted": "refuted refutes refute false no 0 0.0",
 }
 _LABELS = {spelling: label for label, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _INLINE = ("table_column_names", "table_content_values")
 _FIELDS = {"id", "claim", "label", "group", "caption", "table_caption", "table", *_INLINE, *CHART_FORMATS}
 
@@ -96,7 +97,8 @@ class _Reader:
             values = [(f"{self._path}, row {number}", value) for number, value in enumerate(whole, start=1)]
         else:
             values = []
-            self._problems.append(f"{self._path}: should be a JSON list of claims (for JSON Lines, name it .jsonl)")
+            if whole is not ...:
+                self._problems.append(f"{self._path}: should be a JSON list of claims")
         for where, value in values:
             if isinstance(value, dict):
                 yield where, value
@@ -151,7 +153,7 @@ class _Reader:
             self._problems.append(f"{where}, column {name}: should be text")
         elif len(text) > MAX_TEXT_LENGTH:
             self._problems.append(f"{where}, column {name}: longer than the limit of {MAX_TEXT_LENGTH:,} characters")
-        elif re.search("[\x00\ud800-\udfff]", text):
+        elif _NOT_TEXT.search(text):
             self._problems.append(f"{where}, column {name}: holds a NUL or half a character")
             return "?"
         return text
@@ -203,6 +205,9 @@ class _Reader:
             return None
         if sum(len(row.cells) for row in rows) > MAX_TABLE_CELLS:
             self._problems.append(f"{name}: more than the limit of {MAX_TABLE_CELLS:,} cells")
+            return None
+        if any(_NOT_TEXT.search(cell) for row in rows for cell in row.cells):
+            self._problems.append(f"{name}: a cell holds a NUL or half a character")
             return None
         header, body = rows[0].cells, rows[1:]
         ragged = [row for row in body if len(row.cells) != len(header)]

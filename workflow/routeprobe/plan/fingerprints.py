@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from routeprobe.config.conditions import is_mismatched, shows_chart
+from routeprobe.config.settings import DatasetSettings
 from routeprobe.data.prompts import Prompt, build_prompts
 from routeprobe.data.records import Dataset
 from routeprobe.data.sources import DRAWN_PREFIX, whole_groups
@@ -42,11 +43,11 @@ def fingerprint(study: Study, run: Run, dataset: Dataset | None) -> dict[str, st
     }
     shown = [run.condition, "table"] if run.kind == "patching" else [run.condition]
     source = [
-        settings.dataset.model_dump(),
+        _dataset_name(settings.dataset),
         [study.templates[condition] for condition in shown],
         settings.interventions.claims if run.kind != "extract" else None,
     ]
-    parts = {"method": digest(method), "checkpoint": digest(model.checkpoint), "source": digest(source)}
+    parts = {"method": digest(method), "checkpoint": digest(_from_home(model.checkpoint)), "source": digest(source)}
     if weights := study.weights[run.model]:
         parts["weights"] = weights
     if dataset is not None:
@@ -75,6 +76,17 @@ def generates(run: Run) -> bool:
 def checkpoint_digest(folder: Path) -> str:
     files = sorted(path for path in folder.iterdir() if path.suffix in CHECKPOINT_SUFFIXES and path.is_file())
     return digest([(path.name, _sampled_digest(path)) for path in files])
+
+
+def _dataset_name(dataset: DatasetSettings) -> list[object]:
+    # A public dataset is the same wherever it lies.
+    own = [_from_home(dataset.path), dataset.decimal] if dataset.source == "custom" and dataset.path else []
+    return [dataset.source, dataset.limit, dataset.seed, *own]
+
+
+def _from_home(path: str) -> str:
+    """`~/claims.csv` names one thing on the cluster and on the laptop."""
+    return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path
 
 
 def _file_digest(path: Path) -> str:

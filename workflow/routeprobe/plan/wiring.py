@@ -141,7 +141,9 @@ class Wiring:
 
     def warn_if_outdated(self) -> None:
         """New drawing code shows in the charts' pixels only after the plan was made."""
-        outdated = {(r.kind, r.model, r.condition) for r in plan_study(self.study.settings).study.runs if r.is_stale}
+        with exit_with_message():
+            runs = plan_study(self.study.settings).study.runs
+        outdated = {(r.kind, r.model, r.condition) for r in runs if r.is_stale}
         if outdated - {(r.kind, r.model, r.condition) for r in self.study.runs if r.is_stale}:
             print(
                 "routeprobe: the charts or the data changed during this run. The results are those of the earlier "
