@@ -13,6 +13,7 @@ from routeprobe.probe.folds import group_folds
 from routeprobe.probe.held_out import Probe
 from routeprobe.probe.protocols import choose_layers, nested_scores, stack_layers
 from routeprobe.stats.bootstrap import Bootstrap, Estimate
+from routeprobe.stats.layer_blend import blend_layers
 from routeprobe.stats.verdicts import NO_SIGNAL, NOT_ROUTED, ROUTED, Gains, decide
 
 # By case: the signal in the mean pool and at the last token, and the right verdict.
@@ -21,7 +22,8 @@ CASES = {
     "signal in both poolings": ("signal", "signal", ROUTED),
     "signal in the mean pool alone": ("signal", "none", NOT_ROUTED),
 }
-Trial = dict[tuple[str, str], Estimate]
+Trial = dict[tuple[str, str, str], Estimate]
+"""By the use of layers (chosen or blended), the pooling and the evidence."""
 
 
 def run_trial(seed: int, layers: int = 29, signal: float = SIGNAL) -> Trial:
@@ -37,21 +39,24 @@ def run_trial(seed: int, layers: int = 29, signal: float = SIGNAL) -> Trial:
                 nested = stack_layers(
                     [nested_scores(Probe(1.0, True), X, model.labels[:, None], folds) for X in states]
                 )
-                estimates[pooling, arm] = bootstrap.auroc(choose_layers(nested, folds)[0][0]).of_probe()
+                estimates["chosen", pooling, arm] = bootstrap.auroc(choose_layers(nested, folds)[0][0]).of_probe()
+                estimates["blended", pooling, arm] = bootstrap.auroc(blend_layers(nested, folds)).of_blend()
     return estimates
 
 
 def summarize(trials: list[Trial], case: str) -> dict[str, Any]:
     mean_arm, last_arm, right = CASES[case]
-    gains = [
-        Gains(t["mean", mean_arm] - t["mean", "mismatched"], t["last", last_arm] - t["last", "mismatched"])
-        for t in trials
-    ]
+
+    def gain(trial: Trial, layers: str, pooling: str, arm: str) -> Estimate:
+        return trial[layers, pooling, arm] - trial[layers, pooling, "mismatched"]
+
+    gains = [Gains(gain(t, "blended", "mean", mean_arm), gain(t, "blended", "last", last_arm)) for t in trials]
     verdicts = Counter(decide([cell])[0]["verdict"] for cell in gains)
-    aurocs = [trial["mean", mean_arm] for trial in trials]
+    aurocs = [trial["chosen", "mean", mean_arm] for trial in trials]
     # A figure's truth is its expected value: zero by construction where nothing is planted, else the trials' mean.
     figures = {
         "AUROC": (aurocs, None),
+        "difference": ([gain(t, "chosen", "mean", mean_arm) for t in trials], 0.0 if mean_arm == "none" else None),
         "gain": ([cell.mean for cell in gains], 0.0 if mean_arm == "none" else None),
         "gap": ([cell.mean - cell.last for cell in gains], 0.0 if mean_arm == last_arm else None),
     }

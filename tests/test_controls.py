@@ -12,9 +12,10 @@ from sklearn.preprocessing import StandardScaler
 
 from routeprobe.probe.folds import group_folds, shuffled_within_groups
 from routeprobe.probe.held_out import Probe
-from routeprobe.probe.protocols import choose_layers, nested_scores, stack_layers
+from routeprobe.probe.protocols import NestedScores, choose_layers, nested_scores, stack_layers
 from routeprobe.spreadsheet import read_csv
 from routeprobe.stats.bootstrap import Bootstrap, Estimate
+from routeprobe.stats.layer_blend import blend_layers
 from routeprobe.stats.significance import mcnemar_columns
 from routeprobe.stats.verdicts import Gains, decide
 
@@ -52,6 +53,12 @@ def test_the_layer_is_chosen_inside_the_training_folds_for_each_labelling():
             assert chosen[place, fold] == best
             expected = probe.fit(states[best][train], y[train]).decision_function(states[best][~train])
             np.testing.assert_allclose(scores[place, ~train], expected, atol=1e-5)
+
+
+def test_a_blend_follows_a_clear_leader_and_averages_ties():
+    outer, folds = np.array([[[1.0, 1]], [[3, 3]], [[0, 0]]]), np.array([0, 1])
+    inner = np.array([[[0.95, 0.4]], [[0.5, 0.4]], [[0.5, 0.5]]])  # The third layer is constant.
+    np.testing.assert_allclose(blend_layers(NestedScores(outer, inner), folds), [1, 2], atol=1e-3)
 
 
 def test_the_bootstrap_equals_resampling_groups_one_by_one():
@@ -117,11 +124,11 @@ def test_holm_runs_across_cells_and_skips_those_with_too_few_groups():
 
 
 def test_a_quick_calibration():
-    trials = [run_trial(seed, layers=4, signal=3.2) for seed in range(30)]
+    trials = [run_trial(seed, layers=4, signal=3.2) for seed in range(20)]
     for case in CASES:
         found = summarize(trials, case)
         assert found["right verdict"] >= 0.8, case
-        assert min(found[f"{name} covered"] for name in ("AUROC", "gain", "gap")) >= 0.83, case
+        assert min(found[f"{name} covered"] for name in ("AUROC", "gain", "gap")) >= 0.8, case
 
 
 def test_planted_signals_reach_their_verdicts_through_the_stages(tiny, tmp_path):

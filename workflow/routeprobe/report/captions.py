@@ -9,9 +9,9 @@ _BANDS = "Bands are 95% intervals over groups."
 TABLES = {
     "verdicts": (
         "Verdicts",
-        "A gain is the controlled AUROC with true evidence less that with mismatched evidence, in points. The gap "
-        "is the mean pool's gain less the last token's. A gain under the missable size could have gone unseen. "
-        f"{_INTERVALS}",
+        "A gain is the controlled AUROC with true evidence less that with mismatched evidence, in points, from a "
+        "blend of each fold's best layers. The gap is the mean pool's gain less the last token's. A gain under the "
+        f"missable size could have gone unseen. {_INTERVALS}",
     ),
     "protocols": (
         "The two protocols",

@@ -11,8 +11,8 @@ from routeprobe.probe.folds import group_codes
 MIN_GROUPS = 8
 UNPARSED = -1
 # Resampling held-out scores does not refit the probes, so it misses how they vary with their training claims.
-# docs/controls.md shows the calibration that this factor rests on.
-PROBE_WIDENING = 1.2
+# docs/controls.md shows the calibration that these factors rest on.
+CHOSEN_LAYER_WIDENING, BLEND_WIDENING = 1.7, 1.25
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,10 @@ class Estimate:
         return Estimate(self.value - other.value, self.draws - other.draws, self.groups, widening, bounds)
 
     def of_probe(self) -> "Estimate":
-        return replace(self, widening=PROBE_WIDENING)
+        return replace(self, widening=CHOSEN_LAYER_WIDENING)
+
+    def of_blend(self) -> "Estimate":
+        return replace(self, widening=BLEND_WIDENING)
 
     @property
     def error(self) -> float:

@@ -96,9 +96,11 @@ class Cell:
     def controlled(self, pooling: str) -> Controlled | None:
         if self.folds is None:
             return None
-        nested = NestedScores(self.probes(pooling, "controlled")[:, None], self.probes(pooling, "inner")[:, None])
-        scores, chosen = choose_layers(nested, self.folds)
+        scores, chosen = choose_layers(self.nested(pooling), self.folds)
         return Controlled(scores[0], [self.layers[place] for place in chosen[0]])
+
+    def nested(self, pooling: str) -> NestedScores:
+        return NestedScores(self.probes(pooling, "controlled")[:, None], self.probes(pooling, "inner")[:, None])
 
 
 class Cells:

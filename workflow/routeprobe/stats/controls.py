@@ -15,6 +15,7 @@ from routeprobe.spreadsheet import write_csv
 from routeprobe.stats.bag_of_words import bag_of_words_scores
 from routeprobe.stats.bootstrap import MIN_GROUPS, Estimate
 from routeprobe.stats.cells import Cell, Cells, predictions
+from routeprobe.stats.layer_blend import blend_layers
 from routeprobe.stats.paper import with_holm
 from routeprobe.stats.significance import holm, mcnemar_columns
 from routeprobe.stats.verdicts import Gains, decide, too_few_groups
@@ -128,11 +129,6 @@ class _ControlTables:
         scores = bag_of_words_scores(cell.claims.read("claim"), cell.labels, self._folds, self._study.settings.probe.C)
         return self._bootstrap.auroc(scores).of_probe()
 
-    def _gain(self, cell: Cell, pooling: str) -> Estimate:
-        return self._auroc(cell.model, cell.condition, pooling) - self._auroc(
-            cell.model, mismatched(cell.condition), pooling
-        )
-
     def _gains(self, cell: Cell) -> Gains | str:
         if reason := too_few_groups(self._bootstrap.groups):
             return reason
@@ -140,7 +136,12 @@ class _ControlTables:
             return "Too few groups hold each label: a training fold would have one class."
         if all(cell.probes("last", "constant")):
             return "The last token's state is the same for every claim in the layers probed."
-        return Gains(self._gain(cell, "mean"), self._gain(cell, "last"))
+        folds, wrong = self._folds, self._cells[cell.model, mismatched(cell.condition)]
+
+        def blended(one: Cell, pooling: str) -> Estimate:
+            return self._bootstrap.auroc(blend_layers(one.nested(pooling), folds)).of_blend()
+
+        return Gains(*(blended(cell, pooling) - blended(wrong, pooling) for pooling in ("mean", "last")))
 
     def _differences(self, cell: Cell) -> Iterator[tuple[str, str, Estimate]]:
         """The cell's score less a baseline's, on the same resamples."""
