@@ -78,7 +78,7 @@ def _whole_job(folder: Path, claims: int) -> float:
 
 
 def scaling(study: Study, scratch: Path) -> Iterator[str]:
-    for claims in (24, 240):
+    for claims in (16, 160):
         seconds, peak = with_peak_gb(_whole_job, scratch / f"scaling-{claims}", claims)
         yield f"a claim-only job of {claims} claims: {seconds:.1f} s, peak {peak:.2f} GB"
 
