@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import copy_checkout, planned, run_analysis, run_models, tiny_config, write_json
 from slurm_cluster import one_node_cluster, wait_for
@@ -75,7 +76,9 @@ def test_the_study_runs_on_slurm_and_survives_an_scancel(cluster, tiny, tmp_path
     tables = sorted(local.output.glob("tables/*.csv"))
     assert len(tables) > 10
     for table in tables:
-        assert (folder / "results/study/tables" / table.name).read_text() == table.read_text(), table.name
+        # Another number of threads moves float32 margins in their last digits.
+        on_slurm = pd.read_csv(folder / "results/study/tables" / table.name)
+        pd.testing.assert_frame_equal(on_slurm, pd.read_csv(table), rtol=0, atol=1e-4, obj=table.name)
 
 
 def test_a_submitted_head_runs_jobs_and_a_job_with_no_gpu_says_so(cluster, tiny, tmp_path):
