@@ -7,7 +7,7 @@ TABLES = {(1, 1): 23, (2, 2): 7, (4, 4): 4, (2, 1): 4, (1, 0): 4, (3, 3): 3, (3,
 # Set so that, with no signal, probes behave as on SmolVLM's real states: a controlled AUROC near 0.65, a standard
 # error of the gain near 0.03, and scores that correlate near 0.8 between neighbouring layers.
 LAYER_CORRELATION, CLAIM_NOISE, RUN_NOISE, WORDING = 0.9, 0.45, 0.2, 1.2
-SIGNAL = 2.5  # Raises the controlled AUROC, at the chosen layer, to about 0.85.
+SIGNAL = 2.57  # Raises the controlled AUROC, at the chosen layer, to about 0.85.
 
 
 def scitab_structure() -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from routeprobe.probe.folds import group_folds, shuffled_within_groups
 from routeprobe.probe.held_out import Probe
 from routeprobe.probe.protocols import NestedScores, choose_layers, nested_scores, stack_layers
 from routeprobe.spreadsheet import read_csv
-from routeprobe.stats.bootstrap import Bootstrap, Estimate
+from routeprobe.stats.bootstrap import Bootstrap, Estimate, ratio_columns
 from routeprobe.stats.layer_blend import blend_layers
 from routeprobe.stats.significance import mcnemar_columns
 from routeprobe.stats.verdicts import Gains, decide
@@ -78,8 +78,18 @@ def test_the_bootstrap_equals_resampling_groups_one_by_one():
 
 def test_a_ratio_over_a_gap_near_zero_is_undefined():
     bootstrap, noise = Bootstrap(LABELS, GROUPS, 500, seed=0), np.random.default_rng(0).normal(size=len(LABELS))
-    assert np.isnan(bootstrap.ratio(noise, noise - noise.mean() + 0.01)).all()
-    assert bootstrap.ratio((noise + 3) / 4, noise + 3) == pytest.approx((0.25,) * 3)
+
+    def ratio(part, whole):
+        return list(ratio_columns("ratio", bootstrap.mean(part), bootstrap.mean(whole)).values())
+
+    assert np.isnan(ratio(noise, noise - noise.mean() + 0.01)).all()
+    assert ratio((noise + 3) / 4, noise + 3) == pytest.approx([0.25] * 3)
+
+
+def test_a_lean_towards_the_commoner_label_is_no_correct_margin():
+    correct_margin = (2 * LABELS - 1) * 5.0
+    assert correct_margin.mean() > 0.3
+    assert Bootstrap(LABELS, GROUPS, 500, seed=0).balanced_mean(correct_margin).interval == pytest.approx((0, 0))
 
 
 def test_mcnemar_with_no_discordant_pair():

@@ -21,7 +21,7 @@ from routeprobe.spreadsheet import read_csv
 from routeprobe.stats import verdicts
 
 _PLAIN_VERDICTS = {
-    verdicts.NO_SIGNAL: "Probes do no better with the right evidence than with another table's.",
+    verdicts.NO_SIGNAL: "Probes do not clearly do better with the right evidence than with another table's.",
     verdicts.ROUTED: "What the evidence says about the claim reaches the position that answers.",
     verdicts.NOT_ROUTED: "The states hold what the evidence says, but less of it reaches the position that answers.",
     verdicts.INCONCLUSIVE: "These data can't settle it.",

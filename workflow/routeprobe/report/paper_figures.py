@@ -10,6 +10,8 @@ from routeprobe.config.conditions import FORMATS, PAPER_POOLINGS
 from routeprobe.report.names import FLIP_MARK, NAMES
 from routeprobe.report.style import COLOURS, GREY, add_legend, by_layer, format_keys, key, panels, reference_line, say
 
+_BAR_LABEL = {"size": 8, "padding": 2, "bbox": {"fc": "white", "ec": "none", "pad": 0.5}}
+
 
 def auroc_by_layer(layers: pd.DataFrame, protocol: str = "paper") -> Figure:
     models = layers["model"].unique()
@@ -68,9 +70,9 @@ def probe_vs_model(mcnemar: pd.DataFrame) -> Figure:
         own = axes.bar(places + 0.2, 100 * rows["model_accuracy"], 0.38, color="white", edgecolor=colours, hatch="////")
         marks = np.where(rows["b"] > rows["c"], "*", "") + np.where(rows["flipped"], FLIP_MARK, "")
         axes.bar_label(
-            probe, [f"{100 * a:.0f}{mark}" for a, mark in zip(rows["probe_accuracy"], marks, strict=True)], size=8
+            probe, [f"{100 * a:.0f}{mark}" for a, mark in zip(rows["probe_accuracy"], marks, strict=True)], **_BAR_LABEL
         )
-        axes.bar_label(own, fmt="%.0f", size=8)
+        axes.bar_label(own, fmt="%.0f", **_BAR_LABEL)
         axes.set_xticks(places, [NAMES[format].replace(" ", "\n") for format in rows["format"]])
         axes.set(title=model, ylim=(0, 108))
         reference_line(axes, 50)

@@ -64,6 +64,18 @@ class Estimate:
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
 
+def ratio_columns(name: str, part: Estimate, whole: Estimate) -> dict[str, float]:
+    """A ratio with its percentile interval. Undefined unless the denominator is clear of zero."""
+    value = low = high = np.nan
+    if whole.interval[0] > 1e-4 or whole.interval[1] < -1e-4:
+        usable = np.abs(whole.draws) > 0
+        value, (low, high) = (
+            part.value / whole.value,
+            np.quantile(part.draws[usable] / whole.draws[usable], [0.025, 0.975]),
+        )
+    return {name: value, f"{name}_low": low, f"{name}_high": high}
+
+
 class Bootstrap:
     def __init__(self, labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> None:
         codes = group_codes(groups)
@@ -77,6 +89,13 @@ class Bootstrap:
 
     def mean(self, values: np.ndarray) -> Estimate:
         return replace(self.share(values), bounds=(-np.inf, np.inf))
+
+    def balanced_mean(self, values: np.ndarray) -> Estimate:
+        """Both labels weigh the same, so a lean towards the commoner one does not pass for being right."""
+        members = [self.labels == label for label in np.unique(self.labels)]
+        means = [self._estimate(self._weights @ (values * member), self._weights @ member) for member in members]
+        value, draws = np.mean([mean.value for mean in means]), np.mean([mean.draws for mean in means], axis=0)
+        return Estimate(float(value), draws, self.groups, bounds=(-np.inf, np.inf))
 
     def accuracy(self, predicted: np.ndarray) -> Estimate:
         return self.share(predicted == self.labels)
@@ -100,15 +119,6 @@ class Bootstrap:
         )
         positives = self._weights[:, is_positive]
         return self._estimate((positives * (under + up_to)).sum(axis=1) / 2, positives.sum(axis=1) * below[:, -1])
-
-    def ratio(self, part: np.ndarray, whole: np.ndarray) -> tuple[float, float, float]:
-        """A ratio of means with its percentile interval. Undefined unless the denominator is clear of zero."""
-        low, high = self.mean(whole).interval
-        if not (low > 1e-4 or high < -1e-4):
-            return np.nan, np.nan, np.nan
-        ratio = self._estimate(self._weights @ part, self._weights @ whole)
-        low, high = np.quantile(ratio.draws[np.isfinite(ratio.draws)], [0.025, 0.975])
-        return ratio.value, low, high
 
     def _estimate(self, numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
         with np.errstate(invalid="ignore", divide="ignore"):

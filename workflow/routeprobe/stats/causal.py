@@ -11,7 +11,7 @@ from routeprobe.plan.outputs import sections
 from routeprobe.plan.results import open_result
 from routeprobe.plan.study import Study
 from routeprobe.spreadsheet import write_csv
-from routeprobe.stats.bootstrap import Bootstrap, Estimate
+from routeprobe.stats.bootstrap import Bootstrap, Estimate, ratio_columns
 from routeprobe.stats.cells import bootstrap_of, predictions, require_same_weights
 
 Row = dict[str, Any]
@@ -46,7 +46,7 @@ def lens_rows(study: Study, claims: ClaimsView) -> Iterator[Row]:
     is_measured = np.isfinite(lens).all()
     for layer, margins in enumerate(lens):
         estimates = {
-            "margin": bootstrap.mean(_signs(claims) * margins),
+            "margin": bootstrap.balanced_mean(_signs(claims) * margins),
             # Layer 0 is one token's embedding for all claims. What differs there is rounding.
             "auroc": bootstrap.auroc(margins * (layer > 0)),
             "accuracy": bootstrap.accuracy(predictions(margins)),
@@ -69,9 +69,9 @@ def knockout_rows(study: Study, claims: ClaimsView) -> Iterator[Row]:
                 "first_layer": first,
                 "last_layer": last,
                 "n": len(before),
-                "baseline_margin": np.mean(_signs(claims) * before),
+                "baseline_margin": bootstrap.balanced_mean(_signs(claims) * before).value,
                 "baseline_accuracy": accuracy.value,
-                **bootstrap.mean(_signs(claims) * (after - before)).columns("margin_change"),
+                **bootstrap.balanced_mean(_signs(claims) * (after - before)).columns("margin_change"),
                 **(bootstrap.accuracy(predictions(after)) - accuracy).columns("accuracy_change"),
                 "mean_absolute_change": np.abs(after - before).mean(dtype=float),
             }
@@ -89,24 +89,21 @@ def patching_rows(study: Study, claims: ClaimsView) -> Iterator[Row]:
         bootstrap = Bootstrap(claims.labels[rows], claims.groups[rows], controls.bootstrap, controls.seed)
         signs = direction * _signs(claims)[rows]
         own, donor = claims.read("margin")[rows], claims.read(f"margin_donor/{source}")[rows]
-        gap, disagree = signs * (donor - own), predictions(donor) != predictions(own)
+        gap, disagree = bootstrap.balanced_mean(signs * (donor - own)), predictions(donor) != predictions(own)
         for layer, patched in zip(
             claims.attributes["layers"], claims.read(f"margin_patched/{source}")[:, rows], strict=True
         ):
-            change, follows = signs * (patched - own), disagree & (predictions(patched) == predictions(donor))
-            closed = bootstrap.ratio(change, gap)
+            change = bootstrap.balanced_mean(signs * (patched - own))
+            follows = disagree & (predictions(patched) == predictions(donor))
+            closed = ratio_columns("gap_closed", change, gap)
             yield {
                 "source": source,
                 "layer": layer,
                 "n": len(own),
-                **bootstrap.mean(gap).columns("gap"),
-                **bootstrap.mean(change).columns("margin_change"),
-                **_ratio_columns("gap_closed", closed),
+                **gap.columns("gap"),
+                **change.columns("margin_change"),
+                **closed,
                 "disagreements": disagree.sum(),
-                **_ratio_columns("follows", bootstrap.ratio(follows, disagree)),
-                "note": "undefined: the gap can't be told from zero" if np.isnan(closed[0]) else "",
+                **ratio_columns("follows", bootstrap.share(follows), bootstrap.share(disagree)),
+                "note": "undefined: the gap can't be told from zero" if np.isnan(closed["gap_closed"]) else "",
             }
-
-
-def _ratio_columns(name: str, ratio: tuple[float, float, float]) -> Row:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), ratio, strict=True))

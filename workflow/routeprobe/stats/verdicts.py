@@ -51,7 +51,7 @@ def _row(cell: Gains, mean_p: float, last_p: float, gap_p: float, count: int) ->
     missable_gain = max(gain.detectable(ALPHA / (2 * count)) for gain in cell)
     missable_gap = gap.detectable(ALPHA / count)
     mean, last = (f"{100 * gain.value:+.1f}" for gain in cell)
-    gains = f"True less mismatched evidence is {mean} AUROC points in the mean pool and {last} at the last token."
+    gains = f"True evidence changes the AUROC by {mean} points in the mean pool and {last} at the last token."
     if last_p < ALPHA and gap_p < ALPHA:
         verdict, why = ROUTED, "The last token gains, though less than the mean pool: it is routed in part."
     elif last_p < ALPHA:
