@@ -4,7 +4,7 @@ import pytest
 import yaml
 from helpers import ROOT, inline_claims, jobs_in, planned, snakemake, tiny_config, write_json
 
-from routeprobe.config.settings import Settings, parse_settings
+from routeprobe.config.settings import ModelSettings, Settings, parse_settings
 
 
 def test_config_yaml_is_the_defaults_and_shows_every_setting():
@@ -25,6 +25,8 @@ def test_strings_from_the_command_line_become_values():
     settings = parse_settings({"probe": {"C": "1e-4", "standardize": "false", "layers": ["2"], "folds": "null"}})
     assert (settings.probe.C, settings.probe.standardize, settings.probe.layers) == (1e-4, False, [2])
     assert settings.probe.folds is None
+    image = ModelSettings(checkpoint="x", layers=1, image={"crop": "False", "size": {"longest_edge": "512"}}).image
+    assert image == {"crop": False, "size": {"longest_edge": 512}}
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,15 @@ def _none_if_null(value: object) -> object:
     return None if value in ("null", "None", "~") else value
 
 
+def _typed(value: Any) -> Any:
+    """An image processor would take the string 'false' for true."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return int(value) if value.isdecimal() else {"true": True, "false": False}.get(value.lower(), value)
+    return value
+
+
 def _no_repeats(values: list[Any]) -> list[Any]:
     if len(set(values)) < len(values):
         raise ValueError("names an entry twice")
@@ -111,7 +120,7 @@ class ModelSettings(Section):
     """A hub branch, tag or commit."""
     dtype: Annotated[Literal["bfloat16", "float32"] | None, Nullable] = None
     """Unset: bfloat16 on a GPU and float32 on the CPU."""
-    image: dict[str, JsonValue] = {}
+    image: Annotated[dict[str, JsonValue], BeforeValidator(_typed)] = {}
     """Arguments for the model's image processor, which set the image's size."""
 
 
