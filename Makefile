@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 	@echo "Open results/demo/report.html"
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm

@@ -67,17 +67,15 @@ def rerun(real: Study, scratch: Path) -> Iterator[str]:
     config = {"output": str(scratch / "paper-size"), "probe": {"C": 0.5}}
     study = plan_study(parse_settings(config)).study
     _stretch(real, study)
+    yield f"scikit-learn's loop for the paper's probes alone, extrapolated: {_baseline_hours(study):.1f} CPU-hours"
+    yield f"permutations at their defaults, extrapolated from 6 layers: {_permutation_hours(config):.2f} CPU-hours"
     printed, seconds = timed(snakemake, config, scratch, "paper")
     require("rule extract:" not in printed, "a change of probe.C extracted again")
     require(set(read_csv(study.table("probe_layers"))["protocol"]) == {"paper", "controlled"}, "a protocol is missing")
     yield f"a new probe.C, to the paper's tables and figures: {seconds:.0f} s"
-    quick = config | {"controls": {"permutations": 0}}
-    yield f"then the controls' tables, the lens and the page: {timed(snakemake, quick, scratch)[1]:.0f} s"
-    printed, seconds = timed(snakemake, quick, scratch)
+    printed, seconds = timed(snakemake, config, scratch, "paper")
     require("Nothing to be done" in printed, "a second run did something")
     yield f"a run with nothing to do: {seconds:.1f} s"
     alone = timed(snakemake, config | {"controls": {"enabled": False}}, scratch, "paper")[1]
     yield f"a new probe.C with controls.enabled off: {alone:.0f} s"
-    yield f"scikit-learn's loop for the paper's probes alone, extrapolated: {_baseline_hours(study):.1f} CPU-hours"
-    yield f"permutations at their defaults, extrapolated from 6 layers: {_permutation_hours(config):.2f} CPU-hours"
     shutil.rmtree(study.output)

@@ -11,6 +11,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # The slowest file starts first, so that parallel workers finish together.
+    items.sort(key=lambda item: item.path.name != "test_reruns.py")
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """`tiny(family)` is the folder of that family's tiny model."""

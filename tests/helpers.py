@@ -94,7 +94,7 @@ def snakemake(folder, *arguments, check=True, environment=None):
     """Run in a copy of the checkout, or against this one, and give all that was printed."""
     snakefile = [] if (folder / "Snakefile").exists() else ["--snakefile", ROOT / "Snakefile"]
     done = subprocess.run(
-        [sys.executable, "-m", "snakemake", *snakefile, "--cores", "2", *map(str, arguments)],
+        [sys.executable, "-m", "snakemake", *snakefile, "--cores", "2", "--max-threads", "1", *map(str, arguments)],
         cwd=folder,
         env=os.environ | {"HF_HUB_OFFLINE": "1"} | (environment or {}),
         stdout=subprocess.PIPE,

@@ -45,5 +45,5 @@ def test_an_installed_package_runs_a_study(source, environment, tiny, tmp_path):
     formats = ["table", "basic_chart"] if source == "wheel" else ["table"]
     write_json(folder / "mine.yaml", {"models": ["mine"], "model_registry": registry, "formats": formats})
     assert "No problems found" in run(environment / "routeprobe", "check", "--configfile", "mine.yaml", folder=folder)
-    run(environment / "routeprobe", "run", "--configfile", "mine.yaml", folder=folder)
+    run(environment / "routeprobe", "run", "--max-threads", "1", "--configfile", "mine.yaml", folder=folder)
     assert "mine on 8 custom claims" in (folder / "results/study/report.html").read_text()
