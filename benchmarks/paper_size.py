@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -52,14 +53,17 @@ def _baseline_hours(study: Study) -> float:
     return sum(seconds) / 3600
 
 
-def _permutation_hours(config: dict) -> float:
+def _inference_hours(config: dict) -> Iterator[tuple[str, float]]:
+    """CPU time of the fits that only the controls' tables need, from two layers of each model."""
     layers = [7, 21]
     study = plan_study(parse_settings(config | {"probe": {"layers": layers}})).study
-    start = time.process_time()
-    for model, condition in zip(study.settings.models, ("table", "basic_chart", "line_chart"), strict=True):
-        run_stage(study, "permute", model, condition)
-    per_layer = (time.process_time() - start) / len(study.settings.models) / len(layers)
-    return per_layer * sum(study.model(model).layers + 1 for model in WIDTHS) * len(study.permuted_conditions) / 3600
+    for stage, names in (("inner_folds", study.conditions_by_evidence), ("permute", study.permuted_conditions)):
+        seconds = 0.0
+        for model, name in product(study.settings.models, names):
+            start = time.process_time()
+            run_stage(study, stage, model, name)
+            seconds += (time.process_time() - start) / len(layers) * (study.model(model).layers + 1)
+        yield stage, seconds / 3600
 
 
 def rerun(real: Study, scratch: Path) -> Iterator[str]:
@@ -68,7 +72,8 @@ def rerun(real: Study, scratch: Path) -> Iterator[str]:
     study = plan_study(parse_settings(config)).study
     _stretch(real, study)
     yield f"scikit-learn's loop for the paper's probes alone, extrapolated: {_baseline_hours(study):.1f} CPU-hours"
-    yield f"permutations at their defaults, extrapolated from 6 layers: {_permutation_hours(config):.2f} CPU-hours"
+    for stage, hours in _inference_hours(config):
+        yield f"the {stage} jobs at their defaults, extrapolated from 6 layers: {hours:.2f} CPU-hours"
     printed, seconds = timed(snakemake, config, scratch, "paper")
     require("rule extract:" not in printed, "a change of probe.C extracted again")
     require(set(read_csv(study.table("probe_layers"))["protocol"]) == {"paper", "controlled"}, "a protocol is missing")
@@ -76,6 +81,4 @@ def rerun(real: Study, scratch: Path) -> Iterator[str]:
     printed, seconds = timed(snakemake, config, scratch, "paper")
     require("Nothing to be done" in printed, "a second run did something")
     yield f"a run with nothing to do: {seconds:.1f} s"
-    alone = timed(snakemake, config | {"controls": {"enabled": False}}, scratch, "paper")[1]
-    yield f"a new probe.C with controls.enabled off: {alone:.0f} s"
     shutil.rmtree(study.output)

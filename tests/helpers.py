@@ -82,6 +82,8 @@ def run_analysis(study, figures=True):
         for condition in study.conditions:
             for block in study.layer_blocks(model):
                 run_stage(study, "probe", model, condition, block)
+        for evidence in study.conditions_by_evidence:
+            run_stage(study, "inner_folds", model, evidence)
         for condition in study.permuted_conditions:
             run_stage(study, "permute", model, condition)
     for stage in study.stage_keys:

@@ -61,7 +61,7 @@ def test_check_says_what_will_run(command, tiny):
     command("init")
     printed = command("check", "--configfile", own_model(tiny("qwen3_vl")), "--config", "formats=[table,line_chart]")
     assert re.search(r"line_chart +8 +4 +4 +4\n", printed)
-    assert "5 extraction, 0 intervention, 5 probe, 3 permutation" in printed
+    assert "5 extraction, 0 intervention, 5 probe, 3 inner-fold, 3 permutation" in printed
     assert "Disk space: about 0.1 MB" in printed
     assert not Path("results").exists()
 

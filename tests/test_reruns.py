@@ -11,6 +11,7 @@ from helpers import copy_checkout, inline_claims, jobs_in, snakemake, tiny_confi
 
 SUMMARIES = {f"{section}_{kind}" for section in ("paper", "control", "causal") for kind in ("tables", "figures")}
 SUMMARIES |= {"page", "all"}
+FITS = {"probe", "inner_folds", "permute"}
 CHARTS = {"basic_chart", "basic_chart_cot", "basic_chart_mismatched"}
 EVERY_CONDITION = CHARTS | {"table", "table_mismatched", "claim_only"}
 PROBE_TABLE = "my results/tables/probe_layers.csv"
@@ -89,7 +90,7 @@ def test_resources_and_the_profile_extract_nothing(study):
 def test_probe_settings_rerun_the_probes_and_what_follows(study, probe):
     change(study, probe=probe)
     jobs = plan(study)
-    assert set(jobs) == SUMMARIES - {"causal_tables", "causal_figures"} | {"probe", "permute"}
+    assert set(jobs) == SUMMARIES - {"causal_tables", "causal_figures"} | FITS
     assert conditions(jobs, "probe") == EVERY_CONDITION
 
 
@@ -100,7 +101,7 @@ def test_tables_follow_the_probe_settings_there_and_back_without_snakemakes_reco
     assert set(run(study, PROBE_TABLE)) == {"probe", "paper_tables"}
     assert (study / PROBE_TABLE).read_text() != before
     change(study, probe={"C": 1.0})
-    assert not {"probe", "permute", "extract"} & set(plan(study))
+    assert not {"extract", *FITS} & set(plan(study))
     shutil.rmtree(study / ".snakemake")
     assert set(run(study, PROBE_TABLE)) == {"paper_tables"}
     assert (study / PROBE_TABLE).read_text() == before
@@ -123,13 +124,13 @@ def test_one_more_format_runs_only_its_jobs(study):
     change(study, formats=["line_chart", "table", "basic_chart"])
     jobs = plan(study)
     assert conditions(jobs) == conditions(jobs, "probe") == {"line_chart", "line_chart_mismatched"}
-    assert set(jobs) == SUMMARIES | {"prepare", "extract", "probe", "permute"}
+    assert set(jobs) == SUMMARIES | {"prepare", "extract", *FITS}
 
 
 def test_one_more_model_runs_only_its_jobs(study, tiny):
     change(study, models=["tiny", "other"], model_registry={"other": {"checkpoint": str(tiny("llava")), "layers": 4}})
     jobs = plan(study)
-    assert set(jobs) == SUMMARIES | {"fetch_model", "extract", "probe", "permute"}
+    assert set(jobs) == SUMMARIES | {"fetch_model", "extract", *FITS}
     assert {job["model"] for rule in set(jobs) - SUMMARIES for job in jobs[rule]} == {"other"}
 
 
@@ -190,7 +191,7 @@ def test_an_edit_reruns_exactly_the_extractions_that_it_affects(study, name):
     ("module", "rules"),
     [
         ("data/draw.py", {"prepare", "all"}),
-        ("probe/solver.py", SUMMARIES | {"probe", "permute"}),
+        ("probe/solver.py", SUMMARIES | FITS),
         ("stats/answers.py", SUMMARIES),
         ("report/page.html", {rule for rule in SUMMARIES if not rule.endswith("_tables")}),
     ],
@@ -211,7 +212,7 @@ def test_copied_activations_are_probed_with_no_weights_or_data(finished, tmp_pat
         finished / "my results/activations", tmp_path / "my results/activations", ignore=lambda *_: [".saved"]
     )
     shutil.copy(finished / "study.yaml", tmp_path)
-    assert set(run(tmp_path)) == SUMMARIES | {"probe", "permute"}
+    assert set(run(tmp_path)) == SUMMARIES | FITS
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / PROBE_TABLE), pd.read_csv(finished / PROBE_TABLE))
     change(tmp_path, dataset={"path": "mistyped.json"})
     assert "mistyped.json does not exist" in snakemake(tmp_path, "--configfile", "study.yaml", check=False)

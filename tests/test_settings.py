@@ -63,7 +63,8 @@ def test_bad_settings_stop_snakemake_with_one_message(tmp_path):
 def test_the_papers_study_is_planned_offline_within_200_jobs(tmp_path):
     everything = "interventions={knockout: true, patching: true}"
     jobs = jobs_in(snakemake(tmp_path, "--dry-run", "--config", everything))
-    assert [len(jobs[rule]) for rule in ("extract", "intervene", "probe")] == [3 * 12, 3 * 9, (2 + 5 + 2) * 12]
+    assert len(jobs.pop("intervene")) == 3 * 9, "these go beyond the paper"
+    assert [len(jobs[rule]) for rule in ("extract", "probe", "inner_folds")] == [3 * 12, (2 + 5 + 2) * 12, 3 * 6]
     assert sum(len(found) for rule, found in jobs.items() if rule not in ("all", "download", "fetch_model")) <= 200
     assert not (tmp_path / "results").exists()
 

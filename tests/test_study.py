@@ -15,10 +15,13 @@ from helpers import inline_claims, planned, read_all, run_analysis, run_models, 
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
-from sklearn.model_selection import LeaveOneOut, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import LeaveOneOut, PredefinedSplit, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from routeprobe.config.settings import parse_settings
 from routeprobe.plan.outputs import sections
+from routeprobe.probe.folds import group_folds, paper_folds
 from routeprobe.report.published import with_published
 from routeprobe.report.typeset import typeset
 from routeprobe.spreadsheet import read_csv
@@ -86,6 +89,24 @@ def test_probe_layers_equal_scikit_learn(study):
             [np.mean(predicted == y), np.mean((scores > 0) == y)]
         )
         assert row["macro_f1"] == pytest.approx(f1_score(y, predicted, average="macro"))
+
+
+@pytest.mark.parametrize(("condition", "pooling"), [("table", "last"), ("basic_chart_mismatched", "text_mean")])
+def test_controlled_probes_equal_scikit_learns_nested_cross_validation(study, condition, pooling):
+    data = read_all(study.result("007", condition))
+    states, y = data[f"hidden/{pooling}"][:, data["paired"]].astype(float), data["label"][data["paired"]]
+    folds = group_folds(y, data["group"][data["paired"]], 5, seed=0)
+    probe = make_pipeline(StandardScaler(), LogisticRegression(solver="newton-cholesky", tol=1e-12))
+    row = rows(study, "controlled_probes", model="007", format=condition, pooling=pooling).iloc[0]
+    scores = np.empty(len(y))
+    for fold, layer in enumerate(map(int, row["layers"].split())):
+        train = folds != fold
+        inner = {"cv": PredefinedSplit(folds[train]), "method": "decision_function"}
+        validated = [cross_val_predict(probe, X[train], y[train], **inner).round(9) for X in states]
+        aurocs = [roc_auc_score(y[train], one) for one in validated]
+        assert aurocs[layer] == pytest.approx(max(aurocs))
+        scores[~train] = probe.fit(states[layer][train], y[train]).decision_function(states[layer][~train])
+    assert row["auroc"] == pytest.approx(roc_auc_score(y, scores.round(9)))
 
 
 def test_the_last_tokens_embedding_is_not_flipped_into_a_perfect_score(study):
@@ -163,8 +184,6 @@ def test_the_size_of_a_layer_block_changes_no_number(study, tmp_path):
 
 
 def test_k_fold_is_stratified():
-    from routeprobe.probe.folds import paper_folds
-
     y = np.arange(103) % 3 == 0
     folds = paper_folds(y, 5, seed=0)
     expected = sorted(y[test].sum() for _, test in StratifiedKFold(5).split(y, y))

@@ -19,6 +19,7 @@ _STAGES = {
     "prepare": "data.prepare:prepare_data",
     "fetch": "extract.checkpoints:fetch_model",
     "probe": "probe.job:probe_block",
+    "inner_folds": "probe.inner_folds:score_inner_folds",
     "permute": "probe.permutations:permute",
     "paper_tables": "stats.paper:write_paper_tables",
     "control_tables": "stats.controls:write_control_tables",

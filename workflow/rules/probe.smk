@@ -15,6 +15,22 @@ rule probe:
         "python -m routeprobe.job probe {wildcards.model} {wildcards.condition} {wildcards.block} 2>&1 | tee {log:q}"
 
 
+rule inner_folds:
+    input:
+        wiring.inner_fold_inputs,
+    output:
+        f"{OUT}/probes/{{key}}/{{model}}/{{evidence}}/{{ticket}}/inner-folds.npz",
+    log:
+        f"{OUT}/logs/inner_folds/{{key}}/{{model}}/{{evidence}}/{{ticket}}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=lambda wildcards, attempt: 4000 * attempt,
+        runtime=lambda wildcards, attempt: 120 * attempt,
+    shell:
+        "python -m routeprobe.job inner_folds {wildcards.model} {wildcards.evidence} 2>&1 | tee {log:q}"
+
+
 rule permute:
     input:
         f"{OUT}/activations/{{model}}/{{condition}}.h5",

@@ -20,6 +20,7 @@ rule control_tables:
     input:
         wiring.results("extract"),
         wiring.probes(),
+        wiring.inner_folds(),
         wiring.permutations(),
         wiring.signal("control_tables"),
     output:

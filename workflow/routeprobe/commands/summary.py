@@ -52,10 +52,17 @@ def _jobs(study: Study) -> Iterator[str]:
             probes += sum(run.is_stale or not path.exists() for path in files)
             if run.condition in study.permuted_conditions:
                 permutations += run.is_stale or not study.permutation_file(run.model, run.condition).exists()
+    inner_folds = sum(
+        any(study.run(model, name).is_stale for name in conditions)
+        or not study.inner_folds_file(model, evidence).exists()
+        for model in study.settings.models
+        for evidence, conditions in study.conditions_by_evidence.items()
+    )
     extractions = sum(run.kind == "extract" for run in stale)
     yield (
         f"\nJobs to run: {extractions} extraction, {len(stale) - extractions} intervention, {probes} probe, "
-        f"{permutations} permutation, and at most {len(study.stage_keys)} for the data, tables and figures."
+        f"{inner_folds} inner-fold, {permutations} permutation, and at most {len(study.stage_keys)} for the data, "
+        "tables and figures."
     )
 
 

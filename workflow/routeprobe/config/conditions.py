@@ -26,5 +26,9 @@ def evidence_format(condition: str) -> str | None:
     return "basic_chart" if condition == CHAIN_OF_THOUGHT else condition.removesuffix(_MISMATCHED)
 
 
+def evidence_name(condition: str) -> str:
+    return evidence_format(condition) or CLAIM_ONLY
+
+
 def shows_chart(condition: str) -> bool:
     return evidence_format(condition) in CHART_FORMATS

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from routeprobe.config.conditions import CLAIM_ONLY, mismatched
+from routeprobe.config.conditions import CLAIM_ONLY, evidence_name, mismatched
 from routeprobe.config.settings import ModelSettings, Settings
 from routeprobe.data.prompts import Template
 from routeprobe.files import digest
@@ -78,6 +78,14 @@ class Study(BaseModel):
         return list(dict.fromkeys(run.condition for run in self.runs if run.kind == "extract"))
 
     @property
+    def conditions_by_evidence(self) -> dict[str, list[str]]:
+        """The conditions that share an inner-folds job, which keeps a cluster's jobs few. Empty without controls."""
+        shared: dict[str, list[str]] = {}
+        for condition in self.conditions if self.settings.controls.enabled else []:
+            shared.setdefault(evidence_name(condition), []).append(condition)
+        return shared
+
+    @property
     def permuted_conditions(self) -> list[str]:
         controls = self.settings.controls
         return [*self.settings.ordered_formats, CLAIM_ONLY] if controls.enabled and controls.permutations else []
@@ -116,6 +124,10 @@ class Study(BaseModel):
         controls = self.settings.controls
         counts = f"{controls.permutations}-{min(controls.paper_shuffles, controls.permutations)}"
         return self._probe_folder(model, condition) / f"permutations-{counts}.npz"
+
+    def inner_folds_file(self, model: str, evidence: str) -> Path:
+        tickets = digest([(name, self.run(model, name).ticket) for name in self.conditions_by_evidence[evidence]])
+        return self.output / f"probes/{self.probe_key}/{model}/{evidence}/{tickets[:12]}/inner-folds.npz"
 
     def _probe_folder(self, model: str, condition: str) -> Path:
         return self.output / f"probes/{self.probe_key}/{model}/{condition}/{self.run(model, condition).ticket}"

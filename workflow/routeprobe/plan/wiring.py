@@ -110,6 +110,14 @@ class Wiring:
             for block in study.layer_blocks(model)
         )
 
+    def inner_folds(self) -> list[str]:
+        study = self.study
+        return _names(study.inner_folds_file(m, e) for m in study.settings.models for e in study.conditions_by_evidence)
+
+    def inner_fold_inputs(self, wildcards: Any) -> list[str]:
+        conditions = self.study.conditions_by_evidence[wildcards.evidence]
+        return _names(self.study.result(wildcards.model, condition) for condition in conditions)
+
     def permutations(self) -> list[str]:
         study = self.study
         return _names(study.permutation_file(m, c) for m in study.settings.models for c in study.permuted_conditions)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,7 +20,7 @@ from routeprobe.plan.study import Study
 from routeprobe.probe.folds import group_folds, paper_folds
 from routeprobe.probe.held_out import Probe
 from routeprobe.probe.limits import require_practical
-from routeprobe.probe.protocols import can_nest, is_constant, nested_scores, paper_scores
+from routeprobe.probe.protocols import can_nest, cross_validated, is_constant
 
 
 def probe_block(study: Study, model: str, condition: str, block: str) -> None:
@@ -27,29 +28,21 @@ def probe_block(study: Study, model: str, condition: str, block: str) -> None:
     settings, claims = study.settings, open_result(study, model, condition)
     require_practical(len(claims.labels), settings.probe)
     labels = claims.labels[:, None]
-    folds = paper_folds(claims.labels, settings.probe.folds, settings.controls.seed)
-    outer_folds = controlled_folds(settings, claims)
-    results = defaultdict(list)
+    protocols = {
+        "paper": (settings.probe.standardize, paper_folds(claims.labels, settings.probe.folds, settings.controls.seed))
+    }
+    if (outer_folds := controlled_folds(settings, claims)) is not None:
+        protocols["controlled"] = (True, outer_folds)
+    results: dict[str, list[Any]] = defaultdict(list)
     with fitting(claims):
         for layer in study.layer_blocks(model)[block]:
             for pooling in distinct_poolings(claims):
                 states = claims.states(pooling, layer)
-                paper = Probe(settings.probe.C, settings.probe.standardize, settings.probe.solver)
-                found = {
-                    "paper": paper_scores(paper, states, labels, folds)[0],
-                    "constant": np.array(is_constant(states)),
-                }
-                found["paper_unconverged"] = np.array(paper.unconverged)
-                if outer_folds is not None:
-                    controlled = Probe(settings.probe.C, True, settings.probe.solver)
-                    outer, inner = nested_scores(controlled, states, labels, outer_folds)
-                    found |= {
-                        "controlled": outer[0],
-                        "inner": inner[0],
-                        "controlled_unconverged": np.array(controlled.unconverged),
-                    }
-                for name, values in found.items():
-                    results[f"{pooling}/{name}"].append(values)
+                results[f"{pooling}/constant"].append(is_constant(states))
+                for protocol, (standardize, folds) in protocols.items():
+                    probe = Probe(settings.probe.C, standardize, settings.probe.solver)
+                    results[f"{pooling}/{protocol}"].append(cross_validated(probe, states, labels, folds)[0])
+                    results[f"{pooling}/{protocol}_unconverged"].append(probe.unconverged)
     write_arrays(study.probe_file(model, condition, block), {name: np.stack(rows) for name, rows in results.items()})
 
 

@@ -9,7 +9,7 @@ from routeprobe.probe.auroc import auroc
 from routeprobe.probe.folds import paper_folds, shuffled_within_groups
 from routeprobe.probe.held_out import Probe
 from routeprobe.probe.job import controlled_folds, fitting, write_arrays
-from routeprobe.probe.protocols import choose_layers, nested_scores, paper_scores, stack_layers
+from routeprobe.probe.protocols import choose_layers, cross_validated, nested_scores, stack_layers
 
 
 def permute(study: Study, model: str, condition: str) -> None:
@@ -41,6 +41,6 @@ def permute(study: Study, model: str, condition: str) -> None:
 def _paper(probe: Probe, states: np.ndarray, labellings: np.ndarray, folds: np.ndarray, seed: int) -> np.ndarray:
     count = folds.max() + 1
     if count == len(states):
-        return paper_scores(probe, states, labellings, folds)
+        return cross_validated(probe, states, labellings, folds)
     # Stratified folds depend on the labels, so each shuffle has its own.
-    return np.vstack([paper_scores(probe, states, y[:, None], paper_folds(y, count, seed)) for y in labellings.T])
+    return np.vstack([cross_validated(probe, states, y[:, None], paper_folds(y, count, seed)) for y in labellings.T])

@@ -1,6 +1,6 @@
 """The two protocols on one layer's states, and the controlled protocol's choice of layer."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -21,28 +21,30 @@ def is_constant(X: np.ndarray) -> bool:
     return bool((X[0] == X).all())
 
 
-def paper_scores(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def cross_validated(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """(labellings, claims)."""
     return np.zeros(labels.T.shape) if is_constant(X) else probe.held_out(X, labels, folds).T
 
 
 def can_nest(labels: np.ndarray, folds: np.ndarray) -> bool:
-    trained = np.column_stack([_without(folds, *pair) for pair in _fold_pairs(folds)])
-    return has_both_classes(labels[:, None], trained)
+    trained = [_without(folds, *pair) for pair in _fold_pairs(folds)]
+    return bool(trained) and has_both_classes(labels[:, None], np.column_stack(trained))
 
 
-def nested_scores(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> NestedScores:
+def inner_aurocs(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """A fit without folds i and j validates on j for outer fold i, and on i for outer fold j. That halves the work."""
     count = folds.max() + 1
-    # [i] holds fold i's own scores from the fit without it, and every other fold's from the fit without both.
     scores = np.zeros((count, *labels.T.shape))
     pairs = [] if is_constant(X) else _fold_pairs(folds)
     fits = probe.scores(X, labels, [_without(folds, *pair) for pair in pairs])
     for (first, second), fitted in zip(pairs, fits, strict=True):
         scores[first][:, folds == second] = fitted[folds == second].T
         scores[second][:, folds == first] = fitted[folds == first].T
-    inner = [auroc(labels.T[:, folds != fold], scores[fold][:, folds != fold]) for fold in range(count)]
-    return NestedScores(scores[folds, :, np.arange(len(folds))].T, np.column_stack(inner))
+    return np.column_stack([auroc(labels.T[:, folds != n], scores[n][:, folds != n]) for n in range(count)])
+
+
+def nested_scores(probe: Probe, X: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> NestedScores:
+    return NestedScores(cross_validated(probe, X, labels, folds), inner_aurocs(probe, X, labels, folds))
 
 
 def choose_layers(by_layer: NestedScores, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +60,7 @@ def stack_layers(layers: list[NestedScores]) -> NestedScores:
 
 
 def _fold_pairs(folds: np.ndarray) -> list[tuple[int, int]]:
-    return list(combinations_with_replacement(range(folds.max() + 1), 2))
+    return list(combinations(range(folds.max() + 1), 2))
 
 
 def _without(folds: np.ndarray, first: int, second: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routeprobe.activations import ClaimsView
+from routeprobe.config.conditions import evidence_name
 from routeprobe.errors import InputError
 from routeprobe.plan.results import open_result
 from routeprobe.plan.study import Study
@@ -83,9 +84,10 @@ class Cell:
 
     def probes(self, pooling: str, name: str) -> np.ndarray:
         """A row per layer."""
-        if pooling == "text_mean" and "image_mean" not in self.claims.poolings:
-            pooling = "mean"
-        return self._probes[f"{pooling}/{name}"]
+        return self._probes[f"{self._fitted(pooling)}/{name}"]
+
+    def _fitted(self, pooling: str) -> str:
+        return "mean" if pooling == "text_mean" and "image_mean" not in self.claims.poolings else pooling
 
     def best_layer(self, pooling: str) -> BestLayer:
         scores = self.probes(pooling, "paper")
@@ -100,7 +102,9 @@ class Cell:
         return Controlled(scores[0], [self.layers[place] for place in chosen[0]])
 
     def nested(self, pooling: str) -> NestedScores:
-        return NestedScores(self.probes(pooling, "controlled")[:, None], self.probes(pooling, "inner")[:, None])
+        with np.load(self.study.inner_folds_file(self.model, evidence_name(self.condition))) as arrays:
+            inner = arrays[f"{self.condition}/{self._fitted(pooling)}"]
+        return NestedScores(self.probes(pooling, "controlled")[:, None], inner[:, None])
 
 
 class Cells:
