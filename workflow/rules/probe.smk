@@ -1,3 +1,7 @@
+# By default glibc returns each layer's arrays to the kernel, and faults them in again for the next.
+KEEP_HEAP = "MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456"
+
+
 # `key` is a hash of the probe's settings and code, and `ticket` of the activations, so earlier fits stay valid.
 rule probe:
     input:
@@ -12,7 +16,7 @@ rule probe:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 60 * attempt,
     shell:
-        "python -m routeprobe.job probe {wildcards.model} {wildcards.condition} {wildcards.block} 2>&1 | tee {log:q}"
+        "{KEEP_HEAP} python -m routeprobe.job probe {wildcards.model} {wildcards.condition} {wildcards.block} 2>&1 | tee {log:q}"
 
 
 rule inner_folds:
@@ -28,7 +32,7 @@ rule inner_folds:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
     shell:
-        "python -m routeprobe.job inner_folds {wildcards.model} {wildcards.evidence} 2>&1 | tee {log:q}"
+        "{KEEP_HEAP} python -m routeprobe.job inner_folds {wildcards.model} {wildcards.evidence} 2>&1 | tee {log:q}"
 
 
 rule permute:
@@ -44,4 +48,4 @@ rule permute:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
     shell:
-        "python -m routeprobe.job permute {wildcards.model} {wildcards.condition} 2>&1 | tee {log:q}"
+        "{KEEP_HEAP} python -m routeprobe.job permute {wildcards.model} {wildcards.condition} 2>&1 | tee {log:q}"

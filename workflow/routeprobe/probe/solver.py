@@ -130,17 +130,31 @@ def _step_length(
     step: np.ndarray,
     penalty: np.ndarray,
 ) -> np.ndarray:
-    """Halve each fold's step until its loss falls, or until the step is small enough to be safe."""
+    """Halve each fold's step until its loss falls or it is small enough to be safe. Or double it while that helps.
+
+    Where the classes can be separated, a whole Newton step gains only about one unit of margin.
+    """
     linear, quadratic = (penalty * weights * step).sum(axis=0), (penalty * step * step).sum(axis=0) / 2
+
+    def objective(folds: np.ndarray, trial: np.ndarray) -> np.ndarray:
+        loss = _loss(margins[:, folds] + trial * shift[:, folds], included[:, folds])
+        return loss + trial * linear[folds] + trial**2 * quadratic[folds]
+
     before, reach = _loss(margins, included), np.abs(shift * included).max(axis=0)
     length = np.ones(len(before))
-    folds = np.flatnonzero(reach > _SAFE_CHANGE)
+    far = np.flatnonzero(reach > _SAFE_CHANGE)
+    after = objective(far, length[far])
+    is_worse = after > before[far]
+    folds, best = far[~is_worse], after[~is_worse]
     while folds.size:
-        trial = length[folds]
-        after = _loss(margins[:, folds] + trial * shift[:, folds], included[:, folds])
-        folds = folds[after + trial * linear[folds] + trial**2 * quadratic[folds] > before[folds]]
+        after = objective(folds, 2 * length[folds])
+        folds, best = folds[after < best], after[after < best]
+        length[folds] *= 2
+    folds = far[is_worse]
+    while folds.size:
         length[folds] /= 2
         folds = folds[length[folds] * reach[folds] > _SAFE_CHANGE]
+        folds = folds[objective(folds, length[folds]) > before[folds]]
     return length
 
 
