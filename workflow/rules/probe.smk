@@ -15,8 +15,10 @@ rule probe:
     resources:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 60 * attempt,
+    params:
+        heap=KEEP_HEAP,
     shell:
-        "{KEEP_HEAP} python -m routeprobe.job probe {wildcards.model} {wildcards.condition} {wildcards.block} 2>&1 | tee {log:q}"
+        "{params.heap} python -m routeprobe.job probe {wildcards.model} {wildcards.condition} {wildcards.block} 2>&1 | tee {log:q}"
 
 
 rule inner_folds:
@@ -31,8 +33,10 @@ rule inner_folds:
     resources:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
+    params:
+        heap=KEEP_HEAP,
     shell:
-        "{KEEP_HEAP} python -m routeprobe.job inner_folds {wildcards.model} {wildcards.evidence} 2>&1 | tee {log:q}"
+        "{params.heap} python -m routeprobe.job inner_folds {wildcards.model} {wildcards.evidence} 2>&1 | tee {log:q}"
 
 
 rule permute:
@@ -47,5 +51,7 @@ rule permute:
     resources:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
+    params:
+        heap=KEEP_HEAP,
     shell:
-        "{KEEP_HEAP} python -m routeprobe.job permute {wildcards.model} {wildcards.condition} 2>&1 | tee {log:q}"
+        "{params.heap} python -m routeprobe.job permute {wildcards.model} {wildcards.condition} 2>&1 | tee {log:q}"
