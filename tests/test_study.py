@@ -162,6 +162,9 @@ def test_attention_similarity_and_margins_follow_the_files(study):
     assert scores["margin_auroc"] == pytest.approx(roc_auc_score(chart["label"], chart["margin"]))
     lens = rows(study, "logit_lens", model="007", format="basic_chart", layer=4).iloc[0]
     assert lens["margin"] == pytest.approx(np.mean((2 * chart["label"] - 1) * chart["lens"][4]), abs=1e-6)
+    wording = read_all(study.result("007", "claim_only"))
+    baseline = rows(study, "logit_lens", model="007", format="claim_only", layer=4).iloc[0]
+    assert baseline["auroc"] == pytest.approx(roc_auc_score(wording["label"], wording["lens"][4]))
 
 
 def test_causal_tables_follow_the_files(study):

@@ -128,7 +128,8 @@ FIGURES = {
         "At which depth does the answer appear?",
         "Each layer's state at the answer position is read through the final norm and the output head. The answer has "
         "appeared where the AUROC leaves 50 and stays away. If that happens for tables and never for charts, the chart "
-        f"does not reach the answer. Early layers may hold it in a form that the head can't read. {_BANDS}",
+        "does not reach the answer. A rise that the claim-only line shares can come from the wording alone. Early "
+        f"layers may hold the answer in a form that the head can't read. {_BANDS}",
     ),
     "knockout": (
         "Which route does the answer need?",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from routeprobe.activations import ClaimsView
+from routeprobe.config.conditions import CLAIM_ONLY
 from routeprobe.plan.outputs import sections
 from routeprobe.plan.results import open_result
 from routeprobe.plan.study import Study
@@ -29,7 +30,7 @@ def write_causal_tables(study: Study) -> None:
         kind, build = builders[name]
         rows = []
         for run in study.runs:
-            if run.kind == kind and run.condition in study.settings.formats:
+            if run.kind == kind and run.condition in (*study.settings.formats, CLAIM_ONLY):
                 claims = open_result(study, run.model, run.condition, kind)
                 require_same_weights(claims, open_result(study, run.model, run.condition))
                 rows += [{"model": run.model, "format": run.condition} | row for row in build(study, claims)]
