@@ -77,7 +77,7 @@ def _coverage(estimates: list[Estimate], truth: float | None) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=1000, help="the rule was tuned on seeds under 200")
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         trials = list(pool.map(run_trial, range(options.first_seed, options.first_seed + options.trials)))

@@ -13,6 +13,7 @@ from benchmarks.harness import MODEL, require, timed, with_peak_gb
 from routeprobe import held_out_scores
 from routeprobe.activations import ClaimsView
 from routeprobe.plan.study import Study
+from routeprobe.probe.folds import paper_folds
 
 DEPTHS = {"early": 1, "middle": 13, "late": 25}
 
@@ -67,3 +68,5 @@ def probe_large(study: Study, scratch: Path) -> Iterator[str]:
     y = np.concatenate([claims.labels for claims in views])
     (scores, seconds), peak = with_peak_gb(_exact, X, y, 1)
     yield f"{_compare(X, y, scores, seconds, step=540)[1]}; peak {peak:.2f} GB"
+    with threadpool_limits(1):
+        yield f"with 10 folds in place of leave-one-out: {timed(held_out_scores, X, y, paper_folds(y, 10, 0))[1]:.1f} s"
