@@ -25,6 +25,11 @@ rule all:
         wiring.everything(),
 
 
+rule downloads:
+    input:
+        wiring.downloads(),
+
+
 rule activations:
     input:
         wiring.results("extract"),

@@ -218,6 +218,15 @@ def test_copied_activations_are_probed_with_no_weights_or_data(finished, tmp_pat
     assert "mistyped.json does not exist" in snakemake(tmp_path, "--configfile", "study.yaml", check=False)
 
 
+def test_downloads_fetches_only_what_a_model_job_needs(study, tmp_path):
+    assert set(plan(study, "downloads")) == {"downloads"}
+    shutil.rmtree(study / "my results")
+    assert set(run(study, "downloads")) == {"fetch_model", "downloads"}
+    assert "fetch_model" not in plan(study)
+    papers = jobs_in(snakemake(tmp_path, "downloads", "--dry-run"))
+    assert {rule: len(jobs) for rule, jobs in papers.items()} == {"download": 1, "fetch_model": 3, "downloads": 1}
+
+
 def test_a_truncated_file_is_refused_by_name(study):
     os.truncate(study / "my results/activations/tiny/table.h5", 5000)
     printed = snakemake(study, "--configfile", "study.yaml", check=False)

@@ -82,6 +82,11 @@ class Wiring:
     def download(self) -> list[str]:
         return _names(filter(None, [self.study.download]))
 
+    def downloads(self) -> list[str]:
+        """All that the model jobs still to run need from the network."""
+        models = dict.fromkeys(run.model for run in self.study.runs if run.is_stale)
+        return self.download() * bool(models) + _names(map(self.study.fetched, models))
+
     def data(self) -> list[str]:
         return _names([self.study.claims, self.study.table_only])
 
