@@ -3,7 +3,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(str(workflow.current_basedir), "workflow")))
 
-from routeprobe import layout
+from routeprobe.core import layout
 from routeprobe.config.parse import settings_files
 from routeprobe.plan.public import TARGETS
 from routeprobe.plan.scheduler import Scheduler, growing

@@ -83,6 +83,7 @@ diagnosis:
   enabled: true
   sets: 40       # counterbalanced sets of four claims, cut from the study's tables
   shape: [4, 1]  # rows and columns of values in each; a list of such pairs gives a diagnosis for each
+  skills: [compare]  # the kind of set; a study takes one
 
 interventions:
   knockout: false

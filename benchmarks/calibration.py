@@ -18,12 +18,12 @@ from benchmarks.planted import (
     held_out_states,
     with_one_label_groups,
 )
-from routeprobe.probe.folds import group_folds
-from routeprobe.probe.held_out import Probe
 from routeprobe.probe.protocols import choose_layers, nested_scores, stack_layers
 from routeprobe.stats.bootstrap import Bootstrap, Estimate
-from routeprobe.stats.evidence import evidence_test
-from routeprobe.stats.verdicts import INCONCLUSIVE, NO_SIGNAL, NOT_ROUTED, ROUTED, Evidence, decide
+from routeprobe.stats.evidence.tests import evidence_test
+from routeprobe.stats.evidence.verdicts import INCONCLUSIVE, NO_SIGNAL, NOT_ROUTED, ROUTED, Evidence, decide
+from routeprobe.stats.folds import group_folds
+from routeprobe.stats.logistic.held_out import Probe
 
 DESIGNS = {
     "12 sets": counterbalanced_sets(12),

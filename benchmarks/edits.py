@@ -16,10 +16,10 @@ import numpy as np
 from tests import tiny_models
 
 from benchmarks.harness import Bench, Records, Seconds, claim_records, planned, require, timed
-from routeprobe.activations import open_activations, read_row
 from routeprobe.extract import job
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.output_folder import keep_model_files
+from routeprobe.store.activations import open_activations, read_row
 
 CLAIMS, NEW_TOKENS = 160, 8
 _OFTEN_SAID = 46  # A token that the random model often says.

@@ -13,10 +13,10 @@ from benchmarks.harness import Seconds, timed
 from benchmarks.loops import Rows, batch_by_batch_loop, fair_loop, require_agreement, routeprobe_loop
 from benchmarks.workloads import QWEN_SCALED, chart_prompts, random_qwen
 from routeprobe.config.settings import ExtractionSettings, ModelSettings
-from routeprobe.extract.checkpoints import locate, open_checkpoint
-from routeprobe.extract.loading import choose_placement, load_model
-from routeprobe.extract.onednn import has_onednn
-from routeprobe.extract.tokens import PromptEncoder
+from routeprobe.model.loading.checkpoints import locate, open_checkpoint
+from routeprobe.model.loading.load import choose_placement, load_model
+from routeprobe.model.loading.onednn import has_onednn
+from routeprobe.model.tokens import PromptEncoder
 
 SMOLVLM = ModelSettings(checkpoint="HuggingFaceTB/SmolVLM-256M-Instruct", layers=30)
 CPU = choose_placement("the benchmark", SMOLVLM, ExtractionSettings(device="cpu"))

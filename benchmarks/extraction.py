@@ -11,15 +11,15 @@ from benchmarks.harness import MODEL, Bench, Seconds, planned, require, run_task
 from benchmarks.loops import Rows, nnsight_loop, plain_loop, require_agreement, routeprobe_loop
 from routeprobe.causal.knockout import knock_out, sliding_windows
 from routeprobe.config.settings import ExtractionSettings
-from routeprobe.data.download import Download
 from routeprobe.data.prepare import Prepare, prepared_dataset
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.checkpoints import locate, open_checkpoint
+from routeprobe.data.prompts.building import Prompt
+from routeprobe.data.sources.download import Download
 from routeprobe.extract.job import open_encoder
-from routeprobe.extract.loading import Placement, choose_placement, load_model
-from routeprobe.extract.reader import Reader
 from routeprobe.extract.tasks import Fetch, Measure
-from routeprobe.extract.tokens import PromptEncoder
+from routeprobe.model.loading.checkpoints import locate, open_checkpoint
+from routeprobe.model.loading.load import Placement, choose_placement, load_model
+from routeprobe.model.reader import Reader
+from routeprobe.model.tokens import PromptEncoder
 
 SAMPLE, NEW_TOKENS = 20, 64
 

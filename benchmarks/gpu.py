@@ -11,8 +11,8 @@ from benchmarks.harness import timed
 from benchmarks.loops import Rows, fair_loop, plain_loop, require_agreement, routeprobe_loop
 from benchmarks.workloads import QWEN_7B, QWEN_TINY, chart_prompts, random_qwen
 from routeprobe.config.settings import ExtractionSettings, ModelSettings
-from routeprobe.extract.loading import choose_placement
-from routeprobe.extract.tokens import PromptEncoder
+from routeprobe.model.loading.load import choose_placement
+from routeprobe.model.tokens import PromptEncoder
 
 
 def _measured(name: str, loop: Callable[[], Rows], is_small: bool, over: str = "over") -> tuple[Rows, float]:

@@ -16,14 +16,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from routeprobe import layout
-from routeprobe.activations import ClaimsView
 from routeprobe.config.parse import parse_settings
+from routeprobe.core import layout
+from routeprobe.core.files import SHIPPED
+from routeprobe.core.task import Task
 from routeprobe.data.records import Claim
-from routeprobe.data.synthetic import generate_claims
-from routeprobe.files import SHIPPED
+from routeprobe.data.sources.synthetic import generate_claims
 from routeprobe.plan.planner import Plan
-from routeprobe.task import Task
+from routeprobe.store.activations import ClaimsView
 
 MODEL = "smolvlm-256m"
 CORES = 2

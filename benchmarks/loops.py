@@ -13,16 +13,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.harness import require
 from routeprobe.config.settings import GenerationSettings
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.attention import IMPLEMENTATION
-from routeprobe.extract.batching import plan_batches, run_batches
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.capture import keeping_attention
-from routeprobe.extract.decoding import end_tokens
-from routeprobe.extract.loading import Placement
 from routeprobe.extract.measure import measure_prompts
-from routeprobe.extract.onednn import use_onednn
-from routeprobe.extract.reader import Context, Reader
-from routeprobe.extract.tokens import Encoded, PromptEncoder
+from routeprobe.model.attention import IMPLEMENTATION
+from routeprobe.model.batching import plan_batches, run_batches
+from routeprobe.model.decoding import end_tokens
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.loading.onednn import use_onednn
+from routeprobe.model.reader import Context, Reader
+from routeprobe.model.tokens import Encoded, PromptEncoder
 
 Rows = list[dict[str, Any]]
 

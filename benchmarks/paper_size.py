@@ -13,13 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, planned, require, snakemake, timed
 from benchmarks.probes import converged_loop, scikit_learn_loop
-from routeprobe import layout
 from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.config.settings import MAIN
+from routeprobe.core import layout
 from routeprobe.plan.planner import Plan
-from routeprobe.probe.held_out import Probe
 from routeprobe.results.results import Results
-from routeprobe.runs import Run
+from routeprobe.stats.logistic.held_out import Probe
+from routeprobe.store.runs import Run
 
 WIDTHS = {"qwen2.5-vl-7b": 3584, "qwen2.5-vl-32b": 5120, "internvl3-8b": 3584}
 FIRST_C, NEW_C = 1.0, 0.5

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, Seconds, require, timed, with_peak_gb
 from routeprobe import held_out_scores
-from routeprobe.activations import ClaimsView
 from routeprobe.config.conditions import BUILT_IN_FORMATS
-from routeprobe.probe.folds import paper_folds
+from routeprobe.stats.folds import paper_folds
+from routeprobe.store.activations import ClaimsView
 
 DEPTHS = {"early": 1, "middle": 13, "late": 25}
 

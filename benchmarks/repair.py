@@ -13,18 +13,18 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from benchmarks.diagnosis import write_settings
 from benchmarks.faulty_models import train_models
-from routeprobe import layout
-from routeprobe.activations import ClaimsView
-from routeprobe.analyses import repair
+from routeprobe.analyses.repair import outputs as repair
 from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN
+from routeprobe.core import layout
 from routeprobe.data.prepare import Prepare
-from routeprobe.extract.saved_work import find_saved
 from routeprobe.extract.tasks import Fetch, Measure
 from routeprobe.plan.planner import Plan
 from routeprobe.repair.methods import METHODS
 from routeprobe.results.results import Results
-from routeprobe.runs import Run
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.runs import Run
+from routeprobe.store.saved_work import find_saved
 
 
 def run_study(config: dict[str, Any]) -> Results:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from benchmarks.harness import claim_record
 from routeprobe.data.records import Table
-from routeprobe.data.sets import cut_sets, table_values
+from routeprobe.data.sets.cutting import cut_sets, table_values
 
 PIXELS = 32
 TREES = ("Oak", "Elm", "Ash", "Fir")

@@ -10,11 +10,11 @@ import transformers as tf
 from PIL import Image
 from tests.tiny_models import qwen_processor
 
-from routeprobe.data.chart_spec import chart_spec
-from routeprobe.data.draw import chart_png
-from routeprobe.data.prompts import Prompt
-from routeprobe.data.synthetic import generate_claims
-from routeprobe.files import SHIPPED
+from routeprobe.core.files import SHIPPED
+from routeprobe.data.charts.draw import chart_png
+from routeprobe.data.charts.spec import chart_spec
+from routeprobe.data.prompts.building import Prompt
+from routeprobe.data.sources.synthetic import generate_claims
 
 Shape = tuple[dict[str, Any], dict[str, Any]]
 """The decoder's and the image encoder's configuration."""

@@ -15,14 +15,14 @@ from routeprobe.analyses import all_outputs
 from routeprobe.config.checkpoint import declared_layer_count
 from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN, ModelSettings
-from routeprobe.data.download import Download
 from routeprobe.data.prepare import Prepare
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.checkpoints import open_checkpoint
-from routeprobe.extract.loading import Placement, load_model
-from routeprobe.extract.reader import Reader
+from routeprobe.data.prompts.building import Prompt
+from routeprobe.data.sources.download import Download
 from routeprobe.extract.tasks import Fetch, Measure
-from routeprobe.extract.tokens import PromptEncoder
+from routeprobe.model.loading.checkpoints import open_checkpoint
+from routeprobe.model.loading.load import Placement, load_model
+from routeprobe.model.reader import Reader
+from routeprobe.model.tokens import PromptEncoder
 from routeprobe.plan.planner import Plan
 from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.evidence_tests import EvidenceTests
@@ -32,9 +32,9 @@ from routeprobe.probe.layers import ProbeLayers
 from routeprobe.probe.permutations import Permute
 from routeprobe.probe.similarity import Similarity
 from routeprobe.probe.transfer import Transfer
-from routeprobe.publish import Publish
 from routeprobe.report.analyse import Analyse
 from routeprobe.report.page import Page
+from routeprobe.report.publish import Publish
 from routeprobe.results.results import Results
 
 ROOT = Path(__file__).parents[1]

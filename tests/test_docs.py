@@ -9,7 +9,7 @@ from helpers import ROOT, change, real_run
 
 from routeprobe.analyses import all_outputs
 from routeprobe.config.parse import parse_settings
-from routeprobe.report.outputs import Figure, Table
+from routeprobe.outputs.kinds import Figure, Table
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

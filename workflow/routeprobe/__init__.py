@@ -7,24 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from routeprobe.activations import open_activations
-    from routeprobe.data.custom import read_claims
-    from routeprobe.probe.held_out import held_out_scores
+    from routeprobe.answers.parsing import parse_answer
+    from routeprobe.data.sources.custom import read_claims
     from routeprobe.repair.notebook import repaired
-    from routeprobe.stats.answers import parse_answer
-    from routeprobe.stats.swap import swap_test
+    from routeprobe.stats.evidence.swap import swap_test
+    from routeprobe.stats.logistic.held_out import held_out_scores
+    from routeprobe.store.activations import open_activations
 
 __version__ = "0.1.0"
 __all__ = ["held_out_scores", "open_activations", "parse_answer", "read_claims", "repaired", "swap_test"]
 
 # Imported on first use, so that a job or `--help` loads only what it needs.
 _HOMES = {
-    "held_out_scores": "probe.held_out",
-    "open_activations": "activations",
-    "parse_answer": "stats.answers",
-    "read_claims": "data.custom",
+    "held_out_scores": "stats.logistic.held_out",
+    "open_activations": "store.activations",
+    "parse_answer": "answers.parsing",
+    "read_claims": "data.sources.custom",
     "repaired": "repair.notebook",
-    "swap_test": "stats.swap",
+    "swap_test": "stats.evidence.swap",
 }
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from routeprobe import __version__
-from routeprobe.errors import exit_with_message
+from routeprobe.core.errors import exit_with_message
 
 
 def main() -> None:

@@ -5,9 +5,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from routeprobe.errors import exit_with_message
-from routeprobe.files import read_text
-from routeprobe.task import import_named
+from routeprobe.core.errors import exit_with_message
+from routeprobe.core.files import read_text
+from routeprobe.core.task import import_named
 
 if __name__ == "__main__":
     # As the log's first line, this runs the job by hand.

@@ -4,15 +4,15 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 
-from routeprobe.causal.intervention import Intervention
+from routeprobe.analyses.intervention import Intervention
 from routeprobe.config.settings import Settings
-from routeprobe.report.outputs import Output
-from routeprobe.report.sections import Section
+from routeprobe.outputs.kinds import Output
+from routeprobe.outputs.sections import Section
 
 
 @cache
 def _declared() -> list[object]:
-    modules = [import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    modules = [import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
     return [item for module in modules for item in getattr(module, "DECLARED", [])]
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from routeprobe.config.settings import Settings
 from routeprobe.diagnosis import STAGES, diagnosis_row, plain_sentence, undiagnosed
-from routeprobe.report.columns import FORMAT, INTERVALS, Column, ranged
-from routeprobe.report.outputs import Figure, Finding, Table
-from routeprobe.report.sections import DIAGNOSIS
+from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, ranged
+from routeprobe.outputs.kinds import Figure, Finding, Table
+from routeprobe.outputs.sections import DIAGNOSIS
 from routeprobe.results.results import Results, Row
 from routeprobe.results.sets import sets_of
-from routeprobe.stats.responses import unparsed_warning
+from routeprobe.store.responses import unparsed_warning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from routeprobe.config.poolings import PAPER_POOLINGS
-from routeprobe.report.outputs import Table
-from routeprobe.report.sections import PREDICTIONS
+from routeprobe.outputs.kinds import Table
+from routeprobe.outputs.sections import PREDICTIONS
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
-from routeprobe.stats.responses import LABEL_NAMES, answers
+from routeprobe.store.responses import LABEL_NAMES, answers
 
 
 def rows(results: Results) -> Iterator[Row]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from routeprobe.report.outputs import Records
-from routeprobe.report.sections import PAPER
+from routeprobe.outputs.kinds import Records
+from routeprobe.outputs.sections import PAPER
 from routeprobe.results.results import Results, Row
 
 

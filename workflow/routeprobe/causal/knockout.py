@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from routeprobe.causal.sweep import in_chunks, tokens_from
-from routeprobe.extract.attention import Block, blocking
-from routeprobe.extract.loading import Placement
-from routeprobe.extract.reader import Context, Reader
-from routeprobe.extract.tokens import Encoded
+from routeprobe.model.attention import Block, blocking
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.reader import Context, Reader
+from routeprobe.model.tokens import Encoded
 
 
 def sliding_windows(layer_count: int, width: int, stride: int) -> list[range]:

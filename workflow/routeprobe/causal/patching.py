@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from routeprobe.causal.sweep import in_chunks, tokens_from
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.hooks import on_states
-from routeprobe.extract.loading import Placement
-from routeprobe.extract.reader import Context, Reader
-from routeprobe.extract.tokens import Encoded
+from routeprobe.data.prompts.building import Prompt
+from routeprobe.model.hooks import on_states
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.reader import Context, Reader
+from routeprobe.model.tokens import Encoded
 
 
 def patcher(

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 import torch
 from torch import Tensor
 
-from routeprobe.activations import MeasuredRows, Measurements
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.batching import plan_batches, run_batches
-from routeprobe.extract.loading import Placement
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.measure import require_finite
-from routeprobe.extract.reader import Reader
-from routeprobe.extract.tokens import Encoded
+from routeprobe.model.batching import plan_batches, run_batches
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.reader import Reader
+from routeprobe.model.tokens import Encoded
+from routeprobe.store.activations import MeasuredRows, Measurements
 
 _CACHED_PER_NEW_TOKEN = 16  # A cached token takes far less memory than one that is being read.
 

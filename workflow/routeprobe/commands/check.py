@@ -13,12 +13,12 @@ from routeprobe.commands.summary import summarize
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.parse import with_variants
 from routeprobe.config.settings import ModelSettings, Settings
+from routeprobe.core.errors import InputError, raise_if_any
+from routeprobe.data.dataset import load_source
 from routeprobe.data.records import Dataset
-from routeprobe.data.sources import load_source
-from routeprobe.errors import InputError, raise_if_any
 from routeprobe.plan.planner import Plan
 from routeprobe.plan.slurm import profile_resources, require_submittable
-from routeprobe.runs import Run
+from routeprobe.store.runs import Run
 
 _STAND_IN = "largest.png"
 
@@ -84,9 +84,9 @@ def _check_model(
 ) -> dict[str, Workload]:
     from transformers.utils.logging import disable_progress_bar, set_verbosity_error
 
-    from routeprobe.extract.checkpoints import locate, open_checkpoint, outline
     from routeprobe.extract.job import checked_lengths, open_encoder
-    from routeprobe.extract.weights import require_sound_weights
+    from routeprobe.model.loading.checkpoints import locate, open_checkpoint, outline
+    from routeprobe.model.loading.weights import require_sound_weights
 
     disable_progress_bar()
     set_verbosity_error()
@@ -118,7 +118,7 @@ def _check_model(
 def _gpu_notes(settings: Settings, models: list[tuple[str, ModelSettings]]) -> Iterator[str]:
     if not models or shutil.which("sbatch"):
         return
-    from routeprobe.extract.loading import choose_placement
+    from routeprobe.model.loading.load import choose_placement
 
     for name, entry in models:
         try:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from routeprobe import layout
 from routeprobe.config.settings import Settings
-from routeprobe.errors import counted
+from routeprobe.core import layout
+from routeprobe.core.errors import counted
 from routeprobe.plan.output_folder import lock_output
 from routeprobe.plan.planner import Plan
 

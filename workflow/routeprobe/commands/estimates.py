@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.poolings import PAPER_POOLINGS, POOLINGS
-from routeprobe.data.scitab import BENCHMARK_COUNTS
-from routeprobe.errors import counted
+from routeprobe.core.errors import counted
+from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
 from routeprobe.plan.planner import Plan
 from routeprobe.probe.limits import is_worth_keeping
-from routeprobe.runs import Run
+from routeprobe.store.runs import Run
 
 # About half of what an A100's data sheet gives for bfloat16 and for its memory, and a guess at Python's overhead.
 _FLOPS, _BYTES_PER_SECOND, _SECONDS_PER_LAYER = 150e12, 1e12, 1e-3

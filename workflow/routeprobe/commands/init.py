@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from routeprobe.files import SHIPPED
+from routeprobe.core.files import SHIPPED
 
 # The shipped config.yaml is the paper's study. A new user starts from her own claims, on a model that runs anywhere.
 _STARTER_SETTINGS = {

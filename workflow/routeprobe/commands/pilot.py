@@ -4,17 +4,17 @@ import tempfile
 from itertools import groupby
 from pathlib import Path
 
+from routeprobe.answers.parsing import parse_response
 from routeprobe.config.conditions import Role
-from routeprobe.data.sources import load_source
-from routeprobe.errors import InputError
-from routeprobe.extract.checkpoints import fetch_weights, open_checkpoint
+from routeprobe.core.errors import InputError
+from routeprobe.data.dataset import load_source
 from routeprobe.extract.job import open_encoder
-from routeprobe.extract.loading import choose_placement, load_model
 from routeprobe.extract.measure import measure_prompts
-from routeprobe.extract.reader import Reader
+from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
+from routeprobe.model.loading.load import choose_placement, load_model
+from routeprobe.model.reader import Reader
 from routeprobe.plan.planner import Plan
-from routeprobe.stats.answers import parse_response
-from routeprobe.stats.responses import LABEL_NAMES
+from routeprobe.store.responses import LABEL_NAMES
 
 _PER_LABEL = 2
 

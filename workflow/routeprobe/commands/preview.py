@@ -8,13 +8,14 @@ from tqdm import tqdm
 
 from routeprobe.config.conditions import CHART_FORMATS
 from routeprobe.config.settings import Settings
-from routeprobe.data.prompts import build_prompts
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import write_text
+from routeprobe.data.dataset import load_source
+from routeprobe.data.prompts.building import build_prompts
+from routeprobe.data.prompts.templates import load_template
 from routeprobe.data.records import Claim
-from routeprobe.data.sources import load_source, source_path
-from routeprobe.data.templates import load_template
-from routeprobe.errors import InputError
-from routeprobe.files import write_text
-from routeprobe.report.templates import render
+from routeprobe.data.sources.named import source_path
+from routeprobe.outputs.templates import render
 
 
 def write_preview(settings: Settings) -> None:

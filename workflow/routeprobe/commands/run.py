@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from routeprobe.files import SHIPPED
+from routeprobe.core.files import SHIPPED
 
 
 def run_snakemake(arguments: list[str]) -> NoReturn:

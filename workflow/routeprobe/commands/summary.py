@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from routeprobe.answers.binary import LABELS
 from routeprobe.config.settings import Settings
-from routeprobe.data.records import LABELS, Dataset
+from routeprobe.data.records import Dataset
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.planner import Plan
 from routeprobe.stats.bootstrap import MIN_GROUPS

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from routeprobe import layout
 from routeprobe.config.settings import ModelSettings
-from routeprobe.digests import file_digest
-from routeprobe.errors import InputError
-from routeprobe.files import digest, read_text, write_text
+from routeprobe.core import layout
+from routeprobe.core.digests import file_digest
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import digest, read_text, write_text
 
 _SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".txt", ".model")
 _SAMPLES, _SAMPLE_BYTES = 1024, 4096

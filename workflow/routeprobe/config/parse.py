@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.config.values import Section
-from routeprobe.errors import InputError, raise_if_any
-from routeprobe.files import SHIPPED
+from routeprobe.core.errors import InputError, raise_if_any
+from routeprobe.core.files import SHIPPED
 
 # Variants are compared claim by claim, so all have the same claims and the same evidence.
 _SAME_IN_ALL_VARIANTS = ("output", "dataset", "formats", "diagnosis", "extraction", "slices", "variants")

@@ -180,6 +180,8 @@ class DiagnosisSettings(Section):
         AfterValidator(no_repeats),
     ] = [(4, 1)]
     """Rows and columns of values in each set's table, or a list of such pairs."""
+    skills: Annotated[list[Name], Field(min_length=1, max_length=1)] = ["compare"]
+    """The kind of counterbalanced set. A study takes one."""
 
     @model_validator(mode="after")
     def _shapes_can_be_drawn(self) -> Self:

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from routeprobe.config.conditions import TABLE
-from routeprobe.data.chart_spec import ChartSpec, Undrawable, chart_spec
+from routeprobe.core.digests import file_digest
+from routeprobe.core.files import digest
+from routeprobe.data.charts.spec import ChartSpec, Undrawable, chart_spec
+from routeprobe.data.charts.table_picture import require_picture, table_png
 from routeprobe.data.images import decode_image, open_header
 from routeprobe.data.records import NO_TABLE, Table
-from routeprobe.data.table_picture import require_picture, table_png
-from routeprobe.digests import file_digest
-from routeprobe.files import digest
 
 DRAWN_PREFIX = "drawn-"
 _PNG_END = b"IEND\xaeB`\x82"
@@ -74,6 +74,6 @@ def is_whole(path: Path) -> bool:
 
 
 def _chart_png(chart: ChartSpec, style: str) -> bytes:
-    from routeprobe.data.draw import chart_png  # Matplotlib would slow every plan.
+    from routeprobe.data.charts.draw import chart_png  # Matplotlib would slow every plan.
 
     return chart_png(chart, style)

@@ -4,7 +4,7 @@ import io
 import warnings
 from typing import TYPE_CHECKING
 
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from routeprobe import layout
 from routeprobe.config.settings import Settings
+from routeprobe.core import layout
+from routeprobe.core.digests import code_digest, file_digest
+from routeprobe.core.files import digest, write_bytes, write_text
+from routeprobe.core.task import Task
+from routeprobe.data.dataset import load_source
 from routeprobe.data.image_files import DRAWN_PREFIX, is_whole
 from routeprobe.data.records import Dataset
-from routeprobe.data.sources import load_source
-from routeprobe.digests import code_digest, file_digest
-from routeprobe.files import digest, write_bytes, write_text
-from routeprobe.task import Task
 
 
 class Prepare(Task):
@@ -19,11 +19,11 @@ class Prepare(Task):
         import pandas as pd
         from tqdm import tqdm
 
-        from routeprobe.spreadsheet import write_csv
+        from routeprobe.core.spreadsheet import write_csv
 
         dataset, images = load_source(self.settings)
         folder, drawn_by = self.output / layout.IMAGES, self.output / layout.IMAGES / ".drawn-by"
-        drawing_code = code_digest("routeprobe.data.draw", "routeprobe.data.table_picture")
+        drawing_code = code_digest("routeprobe.data.charts.draw", "routeprobe.data.charts.table_picture")
         earlier = {}
         if not (drawn_by.exists() and drawn_by.read_text() == drawing_code):
             for path in folder.glob(f"{DRAWN_PREFIX}*.png"):

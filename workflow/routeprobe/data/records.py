@@ -1,11 +1,8 @@
 """The one record type that every source gives."""
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict, field_serializer
 
-Label = Literal["Supported", "Refuted"]
-LABELS: tuple[Label, Label] = ("Supported", "Refuted")
+from routeprobe.answers.binary import Label
 
 
 class Table(BaseModel):

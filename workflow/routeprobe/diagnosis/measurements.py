@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 
 MAX_SETS = 400
 """The probes' cost grows with the cube of the sets, and by now an interval spans a few points."""

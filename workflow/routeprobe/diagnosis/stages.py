@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from routeprobe.core.errors import InputError
 from routeprobe.diagnosis.measurements import Layers, SetMeasurements, arrange
-from routeprobe.diagnosis.ridge import Targets, best_fit, better_of
-from routeprobe.errors import InputError
+from routeprobe.stats.ridge import Targets, best_fit, better_of
 
 STAGES = ("seen", "computed", "routed", "preferred", "answered")
 MIN_SETS = 8

@@ -1,1 +1,1 @@
-"""From prompts to activations. This package and `causal` alone import torch."""
+"""The model job that turns prompts into activation files."""

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from routeprobe.config.poolings import POOLINGS
-from routeprobe.errors import InputError
-from routeprobe.extract.attention import observing
-from routeprobe.extract.hooks import on_states
-from routeprobe.extract.reader import Reader
+from routeprobe.core.errors import InputError
+from routeprobe.model.attention import observing
+from routeprobe.model.hooks import on_states
+from routeprobe.model.reader import Reader
 
 
 def pooling_members(is_image: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from routeprobe.extract.attention_maps import attention_map
 from routeprobe.extract.capture import (
     image_attention,
     keeping_attention,
@@ -13,12 +12,13 @@ from routeprobe.extract.capture import (
     pooling_members,
     summing_states,
 )
-from routeprobe.extract.families import label_logits
-from routeprobe.extract.hooks import on_states
 from routeprobe.extract.openings import Openings
-from routeprobe.extract.reader import Reader
-from routeprobe.extract.slots import Slots
-from routeprobe.extract.tokens import Encoded, ForcedAnswer
+from routeprobe.model.attention_maps import attention_map
+from routeprobe.model.families import label_logits
+from routeprobe.model.hooks import on_states
+from routeprobe.model.reader import Reader
+from routeprobe.model.slots import Slots
+from routeprobe.model.tokens import Encoded, ForcedAnswer
 
 
 def forced_length(answer: ForcedAnswer) -> int:

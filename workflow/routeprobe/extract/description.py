@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 import routeprobe
-from routeprobe.activations import MeasuredRows
-from routeprobe.data.prompts import Prompt
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
-from routeprobe.data.sets import table_values
-from routeprobe.extract.loading import Placement
-from routeprobe.runs import METHOD_VERSION, Run
+from routeprobe.data.sets.cutting import table_values
+from routeprobe.model.loading.load import Placement
+from routeprobe.store.activations import MeasuredRows
+from routeprobe.store.runs import METHOD_VERSION, Run
 
 
 def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequence[str]) -> MeasuredRows:

@@ -8,28 +8,28 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from routeprobe import layout
-from routeprobe.activations import ClaimsView, MeasuredRows, Measurements, as_attributes, write_activations
 from routeprobe.config.checkpoint import weights_fingerprint
 from routeprobe.config.settings import GenerationSettings
-from routeprobe.data.prompts import Prompt
+from routeprobe.core import layout
+from routeprobe.core.digests import file_digest
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import digest, read_text
+from routeprobe.core.task import import_named
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
-from routeprobe.digests import file_digest
-from routeprobe.errors import InputError
-from routeprobe.extract.checkpoints import Checkpoint, open_checkpoint
 from routeprobe.extract.description import described, machine_setup, provenance
-from routeprobe.extract.families import TESTED_TYPES
-from routeprobe.extract.loading import Placement, choose_placement, load_model
 from routeprobe.extract.measure import measure_prompts
-from routeprobe.extract.reader import Reader
 from routeprobe.extract.reuse import Reusable
-from routeprobe.extract.saved_work import Batches
 from routeprobe.extract.self_check import require_faithful
-from routeprobe.extract.tokens import PromptEncoder, require_within_context, require_within_vocabulary
-from routeprobe.files import digest, read_text
-from routeprobe.runs import Fingerprint, Run, deciding_parts, matches
-from routeprobe.stats.responses import unparsed_warning
-from routeprobe.task import import_named
+from routeprobe.model.families import TESTED_TYPES
+from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint
+from routeprobe.model.loading.load import Placement, choose_placement, load_model
+from routeprobe.model.reader import Reader
+from routeprobe.model.tokens import PromptEncoder, require_within_context, require_within_vocabulary
+from routeprobe.store.activations import ClaimsView, MeasuredRows, Measurements, as_attributes, write_activations
+from routeprobe.store.responses import unparsed_warning
+from routeprobe.store.runs import Fingerprint, Run, deciding_parts, matches
+from routeprobe.store.saved_work import Batches
 
 
 class _Work(NamedTuple):

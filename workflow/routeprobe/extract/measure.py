@@ -6,17 +6,17 @@ from itertools import groupby
 import numpy as np
 import torch
 
-from routeprobe.activations import MeasuredRows, Measurements
 from routeprobe.config.settings import GenerationSettings
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.batching import halved, prepared_ahead
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.claim_pass import forced_length, read_claims
-from routeprobe.extract.decoding import Decoder, Response
-from routeprobe.extract.loading import Placement
 from routeprobe.extract.openings import Openings, plan_passes
-from routeprobe.extract.reader import Reader
-from routeprobe.extract.slots import Slots
-from routeprobe.extract.tokens import Encoded
+from routeprobe.model.batching import halved, prepared_ahead
+from routeprobe.model.decoding import Decoder, Response
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.reader import Reader
+from routeprobe.model.slots import Slots
+from routeprobe.model.tokens import Encoded
+from routeprobe.store.activations import MeasuredRows, Measurements
 
 _MUST_BE_FINITE = ("hidden/", "margin", "attention/image_mass")
 _CACHED_PER_NEW_TOKEN = 16  # A cached token takes far less memory than one that is being read.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from routeprobe.data.prompts import Prompt
+from routeprobe.core.files import digest
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.capture import pooling_members, summing_states
-from routeprobe.extract.reader import Context, Reader
-from routeprobe.extract.tokens import Encoded, PromptEncoder
-from routeprobe.files import digest
+from routeprobe.model.reader import Context, Reader
+from routeprobe.model.tokens import Encoded, PromptEncoder
 
 
 class Opening(NamedTuple):

@@ -11,12 +11,12 @@ from typing import Any
 
 import h5py
 
-from routeprobe.activations import MeasuredRows, have_same_weights, open_activations, read_row
 from routeprobe.config.poolings import POOLINGS
 from routeprobe.config.settings import AnswerSettings
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX
-from routeprobe.errors import InputError
-from routeprobe.files import digest
+from routeprobe.store.activations import MeasuredRows, have_same_weights, open_activations, read_row
 
 RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
 _STATE_FIELDS = ("hidden/", "attention/", "margin", "lens", "tokens/total", "tokens/image", "batch_size")

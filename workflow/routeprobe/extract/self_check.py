@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 from routeprobe.extract.claim_pass import forced_length, read_claims
 from routeprobe.extract.openings import Openings
-from routeprobe.extract.reader import Reader
-from routeprobe.extract.slots import Slots
-from routeprobe.extract.tokens import Encoded
+from routeprobe.model.reader import Reader
+from routeprobe.model.slots import Slots
+from routeprobe.model.tokens import Encoded
 
 _TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.settings import ModelSettings
-from routeprobe.errors import InputError
-from routeprobe.extract.saved_work import find_saved
-from routeprobe.files import link_or_copy, write_text
-from routeprobe.locks import acquired_within, lease
-from routeprobe.runs import Run
-from routeprobe.store import name_content
-from routeprobe.task import Task
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import link_or_copy, write_text
+from routeprobe.core.locks import acquired_within, lease
+from routeprobe.core.task import Task
+from routeprobe.store.keyed import name_content
+from routeprobe.store.runs import Run
+from routeprobe.store.saved_work import find_saved
 
 
 class Fetch(Task):
@@ -23,7 +23,7 @@ class Fetch(Task):
     model: ModelSettings
 
     def run(self, target: Path) -> None:
-        from routeprobe.extract.checkpoints import fetch_weights
+        from routeprobe.model.loading.checkpoints import fetch_weights
 
         folder = fetch_weights(self.name, self.model)
         revision = folder.name if is_hub_name(self.model.checkpoint) else None

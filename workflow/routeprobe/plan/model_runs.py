@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from routeprobe import layout
 from routeprobe.analyses import interventions
-from routeprobe.causal.intervention import Intervention
+from routeprobe.analyses.intervention import Intervention
 from routeprobe.config.checkpoint import declared_layer_count, require_layer_count, weights_fingerprint
 from routeprobe.config.conditions import Condition, Role, shape_name
 from routeprobe.config.settings import MAIN, Settings
-from routeprobe.data.mismatch import can_mismatch
+from routeprobe.core import layout
+from routeprobe.core.files import digest
+from routeprobe.core.task import name_of
+from routeprobe.data.prompts.mismatch import can_mismatch
+from routeprobe.data.prompts.templates import load_template
 from routeprobe.data.records import Dataset
-from routeprobe.data.templates import load_template
-from routeprobe.extract.saved_work import find_saved, saved_name
-from routeprobe.files import digest
-from routeprobe.runs import Run, deciding_parts, matches, recorded_fingerprint
-from routeprobe.store import content_key
-from routeprobe.task import name_of
+from routeprobe.store.keyed import content_key
+from routeprobe.store.runs import Run, deciding_parts, matches, recorded_fingerprint
+from routeprobe.store.saved_work import find_saved, saved_name
 
 
 @dataclass

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from routeprobe import layout
-from routeprobe.activations import open_activations
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.conditions import Role
 from routeprobe.config.settings import Settings
-from routeprobe.data.download import Download
+from routeprobe.core import layout
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import digest
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.records import Dataset
-from routeprobe.data.sources import download_path, source_path
-from routeprobe.errors import InputError
+from routeprobe.data.sources.download import Download
+from routeprobe.data.sources.named import download_path, source_path
 from routeprobe.extract.tasks import Fetch, Measure
-from routeprobe.files import digest
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun, fetched_note, has_weights
 from routeprobe.plan.steps import Request, Step
-from routeprobe.runs import Run
+from routeprobe.store.activations import open_activations
+from routeprobe.store.runs import Run
 
 _ONLY_LINKS = {"gpu": 0, "threads": 1, "model_jobs": 0, "mem_mb": 2000, "minutes": 15}
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from filelock import BaseFileLock
 
-from routeprobe import layout
 from routeprobe.config.checkpoint import remember_weights
-from routeprobe.errors import InputError
-from routeprobe.extract.saved_work import keep_public_file
-from routeprobe.locks import LEASE_SECONDS, acquired_within, lease
+from routeprobe.core import layout
+from routeprobe.core.errors import InputError
+from routeprobe.core.locks import LEASE_SECONDS, acquired_within, lease
+from routeprobe.outputs.kinds import figure_paths
 from routeprobe.plan.planner import Plan
-from routeprobe.publish import Publish, adopt_first_release, withdraw_outdated
-from routeprobe.report.outputs import figure_paths
+from routeprobe.report.publish import Publish, adopt_first_release, withdraw_outdated
+from routeprobe.store.saved_work import keep_public_file
 
 # The first release kept no manifest of these.
 _FIRST_TABLES = (

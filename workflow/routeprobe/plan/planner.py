@@ -4,25 +4,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from routeprobe import layout
 from routeprobe.config.parse import with_variants
 from routeprobe.config.settings import MAIN, Settings
-from routeprobe.data.download import SOURCES as PUBLIC_SOURCES
+from routeprobe.core import layout
+from routeprobe.data.dataset import load_source
 from routeprobe.data.prepare import prepared_dataset
 from routeprobe.data.records import Dataset
-from routeprobe.data.sets import table_values
-from routeprobe.data.sources import download_path, load_source, source_path
+from routeprobe.data.sets.cutting import table_values
+from routeprobe.data.sources.download import SOURCES as PUBLIC_SOURCES
+from routeprobe.data.sources.named import download_path, source_path
+from routeprobe.outputs.sections import PREDICTIONS, Section
 from routeprobe.plan.model_runs import ModelRuns
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
 from routeprobe.plan.public import SECTION_TARGETS, Part, public_parts
 from routeprobe.plan.steps import Request, Step
 from routeprobe.probe.limits import require_practical
-from routeprobe.publish import Publish
 from routeprobe.report.analyse import Analyse
 from routeprobe.report.page import Page
-from routeprobe.report.sections import PREDICTIONS, Section
-from routeprobe.study import Study
+from routeprobe.report.publish import Publish
+from routeprobe.store.study import Study
 
 
 class Plan:

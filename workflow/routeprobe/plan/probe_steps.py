@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from routeprobe import layout
 from routeprobe.config.conditions import CLAIM_ONLY, Role
 from routeprobe.config.settings import Settings
+from routeprobe.core import layout
+from routeprobe.core.task import Task
 from routeprobe.plan.model_runs import PlannedRun
 from routeprobe.plan.steps import Step
 from routeprobe.probe.cross_grams import KeepCrossGrams
@@ -19,9 +20,8 @@ from routeprobe.probe.layers import ProbeLayers
 from routeprobe.probe.permutations import Permute
 from routeprobe.probe.similarity import Similarity
 from routeprobe.probe.transfer import Transfer
-from routeprobe.store import Source, is_damaged
-from routeprobe.study import Study
-from routeprobe.task import Task
+from routeprobe.store.keyed import Source, is_damaged
+from routeprobe.store.study import Study
 
 
 def stored_step(task: Task, pattern: str, waits_for: list[str], inputs: list[str], **names: str) -> Step:

@@ -3,11 +3,11 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
-from routeprobe import layout
 from routeprobe.analyses import outputs_of
 from routeprobe.config.settings import MAIN, Settings
+from routeprobe.core import layout
+from routeprobe.outputs.sections import CAUSAL, CONTROLS, PAPER, PREDICTIONS, SECTIONS, Section
 from routeprobe.report.page import REPORT
-from routeprobe.report.sections import CAUSAL, CONTROLS, PAPER, PREDICTIONS, SECTIONS, Section
 
 SECTION_TARGETS = {
     **dict.fromkeys(("paper", "paper_tables", "paper_figures"), (PAPER, PREDICTIONS)),

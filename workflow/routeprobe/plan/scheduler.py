@@ -15,17 +15,17 @@ from unittest.mock import patch
 from snakemake.exceptions import MissingRuleException
 from snakemake.io import ancient
 
-from routeprobe import layout
 from routeprobe.config.parse import parse_settings, with_variants
 from routeprobe.config.settings import Settings
-from routeprobe.errors import exit_with_message
-from routeprobe.files import PACKAGE, SHIPPED, STATE, digest, read_text, write_text
+from routeprobe.core import layout
+from routeprobe.core.errors import exit_with_message
+from routeprobe.core.files import PACKAGE, SHIPPED, STATE, digest, read_text, write_text
+from routeprobe.core.task import name_of
 from routeprobe.plan import slurm
 from routeprobe.plan.output_folder import keep_model_files, lock_output, tidy_output
 from routeprobe.plan.planner import Plan
 from routeprobe.plan.public import Part, public_parts
 from routeprobe.plan.steps import Request, Step
-from routeprobe.task import name_of
 
 _FROZEN = "routeprobe_frozen"
 _TRIGGERS = ("params_changed", "input_changed", "code_changed", "software_stack_changed")

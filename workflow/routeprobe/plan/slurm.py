@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from routeprobe.errors import InputError, raise_if_any
-from routeprobe.files import STATE, digest, read_text, write_text
+from routeprobe.core.errors import InputError, raise_if_any
+from routeprobe.core.files import STATE, digest, read_text, write_text
 
 _NAMES = ("slurm_partition", "slurm_account", "gpu_model", "qos", "constraint")
 _FOR_GPU_NODES = ("gpu", "gpu_model", "gres", "slurm_partition", "constraint", "qos", "slurm_extra")

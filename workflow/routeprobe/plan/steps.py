@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from routeprobe.task import Task
+from routeprobe.core.task import Task
 
 
 @dataclass

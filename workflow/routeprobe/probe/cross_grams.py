@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from routeprobe.activations import ClaimsView
-from routeprobe.archives import write_members
 from routeprobe.config.poolings import PAPER_POOLINGS
-from routeprobe.probe.features import Features, centred, standardized
+from routeprobe.core.archives import write_members
+from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Split, fitting
-from routeprobe.probe.folds import outer_training_folds
 from routeprobe.probe.limits import is_worth_keeping
-from routeprobe.store import Source
-from routeprobe.task import Task
+from routeprobe.stats.folds import outer_training_folds
+from routeprobe.stats.logistic.features import Features, centred, standardized
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.keyed import Source
 
 
 class KeepCrossGrams(Task):

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from routeprobe.config.poolings import PAPER_POOLINGS
+from routeprobe.core.task import Task
 from routeprobe.probe.fitting import fitting
-from routeprobe.stats.evidence import evidence_test
-from routeprobe.store import Source, write_arrays
-from routeprobe.task import Task
+from routeprobe.stats.evidence.tests import evidence_test
+from routeprobe.store.keyed import Source, write_arrays
 
 
 class EvidenceTests(Task):

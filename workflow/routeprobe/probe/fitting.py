@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from routeprobe.activations import ClaimsView
 from routeprobe.config.poolings import POOLINGS
 from routeprobe.config.settings import Settings
-from routeprobe.errors import InputError
-from routeprobe.probe.folds import can_nest, group_folds
+from routeprobe.core.errors import InputError
+from routeprobe.stats.folds import can_nest, group_folds
+from routeprobe.store.activations import ClaimsView
 
 
 class Split(NamedTuple):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from routeprobe.activations import ClaimsView
-from routeprobe.archives import write_members
-from routeprobe.probe.features import Features, Span
+from routeprobe.core.archives import write_members
+from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Split, distinct_poolings, fitting
-from routeprobe.probe.folds import inner_training_folds, outer_training_folds
 from routeprobe.probe.limits import is_worth_keeping
-from routeprobe.store import Numbers, Source
-from routeprobe.task import Task
+from routeprobe.stats.folds import inner_training_folds, outer_training_folds
+from routeprobe.stats.logistic.features import Features, Span
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.keyed import Numbers, Source
 
 _UNSCALED = "unscaled"
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Controls, distinct_poolings, fitting
 from routeprobe.probe.grams import KeptGrams
-from routeprobe.probe.held_out import Probe
 from routeprobe.probe.protocols import inner_aurocs
-from routeprobe.store import Source, write_arrays
-from routeprobe.task import Task
+from routeprobe.stats.logistic.held_out import Probe
+from routeprobe.store.keyed import Source, write_arrays
 
 
 class InnerFolds(Task):

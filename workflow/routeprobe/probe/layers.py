@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from routeprobe.config.settings import ProbeSettings
+from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Controls, distinct_poolings, fitting
-from routeprobe.probe.folds import paper_folds
 from routeprobe.probe.grams import KeptGrams
-from routeprobe.probe.held_out import Probe
 from routeprobe.probe.limits import require_practical
 from routeprobe.probe.protocols import cross_validated
-from routeprobe.store import Source, write_arrays
-from routeprobe.task import Task
+from routeprobe.stats.folds import paper_folds
+from routeprobe.stats.logistic.held_out import Probe
+from routeprobe.store.keyed import Source, write_arrays
 
 
 class ProbeLayers(Task):

@@ -1,7 +1,7 @@
 """The sizes past which leave-one-out is refused, and Gram matrices are not kept."""
 
 from routeprobe.config.settings import ProbeSettings
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 
 MAX_LEAVE_ONE_OUT = 3000
 # Gram matrices grow with the square of the claims. At this size they take about as much disk as a 7B model's states.

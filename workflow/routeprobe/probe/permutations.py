@@ -7,15 +7,15 @@ import numpy as np
 
 from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.config.settings import ProbeSettings
-from routeprobe.probe.auroc import auroc
-from routeprobe.probe.features import Features
+from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Controls, fitting
-from routeprobe.probe.folds import paper_folds, shuffled_within_groups
 from routeprobe.probe.grams import KeptGrams
-from routeprobe.probe.held_out import Probe
 from routeprobe.probe.protocols import chosen_scores, cross_validated
-from routeprobe.store import Source, write_arrays
-from routeprobe.task import Task
+from routeprobe.stats.auroc import auroc
+from routeprobe.stats.folds import paper_folds, shuffled_within_groups
+from routeprobe.stats.logistic.features import Features
+from routeprobe.stats.logistic.held_out import Probe
+from routeprobe.store.keyed import Source, write_arrays
 
 
 class Permute(Task):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routeprobe.probe.auroc import auroc
-from routeprobe.probe.features import Features, Matrix
-from routeprobe.probe.folds import fold_pairs, inner_training_folds, outer_training_folds
-from routeprobe.probe.held_out import Probe
+from routeprobe.stats.auroc import auroc
+from routeprobe.stats.folds import fold_pairs, inner_training_folds, outer_training_folds
+from routeprobe.stats.logistic.features import Features, Matrix
+from routeprobe.stats.logistic.held_out import Probe
 
 
 class NestedScores(NamedTuple):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from routeprobe.activations import ClaimsView
-from routeprobe.store import Source, write_arrays
-from routeprobe.task import Task
+from routeprobe.core.task import Task
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.keyed import Source, write_arrays
 
 
 class Similarity(Task):

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import expit
 
 from routeprobe.config.poolings import PAPER_POOLINGS
+from routeprobe.core.task import Task
 from routeprobe.probe.cross_grams import cross_factors
-from routeprobe.probe.features import Features, Matrix
 from routeprobe.probe.fitting import Controls, fitting
-from routeprobe.probe.folds import outer_training_folds
 from routeprobe.probe.grams import KeptGrams
-from routeprobe.probe.held_out import exact_scores
-from routeprobe.store import Numbers, Source, write_arrays
-from routeprobe.task import Task
+from routeprobe.stats.folds import outer_training_folds
+from routeprobe.stats.logistic.features import Features, Matrix
+from routeprobe.stats.logistic.held_out import exact_scores
+from routeprobe.store.keyed import Numbers, Source, write_arrays
 
 
 class Transfer(Task):

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from routeprobe.errors import InputError
-from routeprobe.probe.auroc import auroc
-from routeprobe.probe.folds import group_codes
+from routeprobe.core.errors import InputError
 from routeprobe.repair.methods import Hooked, Threshold
-from routeprobe.results.cell import predictions
+from routeprobe.stats.auroc import auroc, predictions
+from routeprobe.stats.folds import group_codes
 
 _CUT_DECIMALS = 2  # A finer cut-off would rest on differences that bfloat16 loses.
 

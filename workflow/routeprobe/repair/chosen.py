@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 from routeprobe.repair.landmarks import Landmarks
 from routeprobe.repair.methods import Repair, Vector
 

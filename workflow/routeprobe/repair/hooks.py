@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from routeprobe.causal.knockout import routes
-from routeprobe.errors import InputError
-from routeprobe.extract.attention import within
-from routeprobe.extract.families import decoder_parts
+from routeprobe.core.errors import InputError
+from routeprobe.model.attention import within
+from routeprobe.model.families import decoder_parts
 from routeprobe.repair.landmarks import Places
 from routeprobe.repair.methods import AttentionBoost, BackPatching, Hooked, Steering
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 from routeprobe.repair.chosen import Chosen
 from routeprobe.repair.hooks import Repairing, before_layers, tokens_cached
 from routeprobe.repair.landmarks import Places

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routeprobe.diagnosis.ridge import PENALTIES
 from routeprobe.diagnosis.stages import without_traces
 from routeprobe.repair.methods import Probe
+from routeprobe.stats.ridge import PENALTIES
 
 
 class Fitted(NamedTuple):

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from routeprobe.causal.knockout import routes
 from routeprobe.causal.sweep import in_chunks, tokens_from
-from routeprobe.extract.loading import Placement
-from routeprobe.extract.reader import Context, Reader
-from routeprobe.extract.tokens import Encoded
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.reader import Context, Reader
+from routeprobe.model.tokens import Encoded
 from routeprobe.repair.hooks import Repairing, before_layers
 from routeprobe.repair.landmarks import Places
 from routeprobe.repair.methods import AttentionBoost, BackPatching, Hooked, Readout, Repair, Steering, Threshold

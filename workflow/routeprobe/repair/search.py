@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from routeprobe.activations import MeasuredRows
 from routeprobe.causal.sweep import measure_each, tokens_from
-from routeprobe.data.prompts import Prompt
-from routeprobe.extract.loading import Placement
-from routeprobe.extract.reader import Reader
-from routeprobe.extract.saved_work import Batches
-from routeprobe.extract.tokens import Encoded
-from routeprobe.files import write_text
+from routeprobe.core.files import write_text
+from routeprobe.data.prompts.building import Prompt
+from routeprobe.model.loading.load import Placement
+from routeprobe.model.reader import Reader
+from routeprobe.model.tokens import Encoded
 from routeprobe.repair.candidates import best_of, candidates, random_controls
 from routeprobe.repair.choice import best_by_method, held_out_claims
 from routeprobe.repair.chosen import Answer, Chosen
@@ -23,6 +21,8 @@ from routeprobe.repair.methods import Hooked, Readout, Repair, Steering
 from routeprobe.repair.probe import Fitted, fit_probe
 from routeprobe.repair.replay import Replay, places_of
 from routeprobe.repair.weights import answer_direction, weight_sample
+from routeprobe.store.activations import MeasuredRows
+from routeprobe.store.saved_work import Batches
 
 _CHOSEN = "chosen.json"
 

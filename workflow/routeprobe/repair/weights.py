@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from routeprobe.extract.families import decoder_parts, label_logits
+from routeprobe.model.families import decoder_parts, label_logits
 from routeprobe.repair.chosen import Answer
 
 _SAMPLED = 4

@@ -1,1 +1,1 @@
-"""From CSV tables to figures, typeset tables and one page."""
+"""The jobs that make each section and the page, and give them their public names."""

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from routeprobe.analyses import outputs_of
-from routeprobe.archives import write_files
-from routeprobe.files import SHIPPED
-from routeprobe.publish import PRIVATE
-from routeprobe.report.sections import SECTIONS, Section
+from routeprobe.core.archives import write_files
+from routeprobe.core.files import SHIPPED
+from routeprobe.core.task import Task
+from routeprobe.outputs.sections import SECTIONS, Section
+from routeprobe.report.publish import PRIVATE
 from routeprobe.results.results import Results
-from routeprobe.study import Study
-from routeprobe.task import Task
+from routeprobe.store.study import Study
 
 PAGE_PART = PRIVATE + "page.json"
 # These reach an analysis only through the model runs' files, whose keys it has.

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import routeprobe
-from routeprobe.archives import read_files, write_files
 from routeprobe.config.settings import MAIN, Settings
+from routeprobe.core.archives import read_files, write_files
+from routeprobe.core.task import Task
 from routeprobe.data.prepare import prepared_dataset
-from routeprobe.publish import SUMMARY
+from routeprobe.outputs.sections import DIAGNOSIS, SECTIONS
+from routeprobe.outputs.templates import render
 from routeprobe.report.analyse import PAGE_PART
-from routeprobe.report.sections import DIAGNOSIS, SECTIONS
-from routeprobe.report.templates import render
-from routeprobe.task import Task
+from routeprobe.report.publish import SUMMARY
 
 REPORT = "report.html"
 

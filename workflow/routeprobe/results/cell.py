@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routeprobe.activations import ClaimsView
 from routeprobe.config.conditions import Condition
 from routeprobe.config.poolings import POOLINGS
-from routeprobe.probe.auroc import auroc, rounded
 from routeprobe.probe.fitting import Controls, fitted_pooling
 from routeprobe.probe.protocols import NestedScores, choose_layers
+from routeprobe.stats.auroc import auroc, predictions, rounded
 from routeprobe.stats.bootstrap import UNDEFINED, Bootstrap, Estimate
-from routeprobe.stats.responses import answers
-from routeprobe.store import read_arrays
-from routeprobe.study import Study
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.keyed import read_arrays
+from routeprobe.store.responses import answers
+from routeprobe.store.study import Study
 
 
 class BestLayer(NamedTuple):
@@ -46,10 +46,6 @@ class Controlled(NamedTuple):
     @property
     def predicted(self) -> np.ndarray:
         return predictions(self.scores)
-
-
-def predictions(scores: np.ndarray) -> np.ndarray:
-    return (rounded(scores) > 0).astype(int)
 
 
 class Cell:

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from routeprobe.activations import ClaimsView, have_same_weights
 from routeprobe.config.conditions import CLAIM_ONLY, Condition
 from routeprobe.config.poolings import POOLINGS
-from routeprobe.errors import InputError
+from routeprobe.core.errors import InputError
 from routeprobe.results.cell import Cell
 from routeprobe.stats.bootstrap import UNDEFINED, Bootstrap, Estimate
-from routeprobe.store import Source
-from routeprobe.study import Study
+from routeprobe.store.activations import ClaimsView, have_same_weights
+from routeprobe.store.keyed import Source
+from routeprobe.store.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from routeprobe.report.style import Style
+    from routeprobe.results.style import Style
 
 Row = dict[str, Any]
 
@@ -94,7 +94,7 @@ class Results:
 
     @cached_property
     def style(self) -> Style:
-        from routeprobe.report.style import Style
+        from routeprobe.results.style import Style
 
         return Style([format.name for format in self.formats], self.labels)
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routeprobe.activations import ClaimsView
 from routeprobe.config.conditions import shape_name
-from routeprobe.data.sets import Values
+from routeprobe.data.sets.cutting import Values
 from routeprobe.diagnosis import SetMeasurements
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results
-from routeprobe.stats.responses import answers
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.responses import answers
 
 
 class Sets(NamedTuple):

@@ -1,1 +1,1 @@
-"""From scores and responses to CSV tables."""
+"""Statistics and solvers, as pure functions of arrays."""

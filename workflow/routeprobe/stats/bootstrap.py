@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from routeprobe.probe.auroc import rounded
-from routeprobe.probe.folds import group_codes
+from routeprobe.stats.auroc import rounded
+from routeprobe.stats.folds import group_codes
 
 MIN_GROUPS = 8
 UNPARSED = -1

@@ -1,0 +1,1 @@
+"""The controlled protocol's tables, figures and verdicts."""

@@ -1,0 +1,1 @@
+"""Variants, slices and transfer between formats."""

@@ -1,0 +1,106 @@
+"""Variants and models side by side, with paired differences."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from routeprobe.config.settings import MAIN, Settings
+from routeprobe.outputs.columns import FORMAT, INTERVALS, TEST, Column, named, points, ranged
+from routeprobe.outputs.kinds import Figure, Table
+from routeprobe.outputs.sections import COMPARISON
+from routeprobe.results.results import Results, Row
+from routeprobe.results.scores import SCORES, scores
+from routeprobe.stats.bootstrap import UNDEFINED, Estimate
+from routeprobe.stats.significance import with_holm
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+
+def applies(settings: Settings) -> bool:
+    return bool(settings.variants) or len(settings.models) > 1
+
+
+def rows(results: Results) -> list[Row]:
+    """A variant is set against the same model in the main study. Another model is set against the first."""
+    studies = {MAIN: results} | {name: Results(results.output, study) for name, study in results.study.variants.items()}
+    found: dict[tuple[str, str, str], dict[str, Estimate]] = {}
+    for variant, study in studies.items():
+        results.require_same_claims(study.first)
+        for cell in study.cells(study.formats):
+            found[variant, cell.model, cell.condition.name] = scores(cell, results.bootstrap)
+    by_measure: dict[str, list[Row]] = {}
+    for (variant, model, format), own in found.items():
+        other = model if variant != MAIN and model in results.models else results.models[0]
+        is_baseline = (variant, model) == (MAIN, other)
+        for measure, estimate in own.items():
+            baseline = found[MAIN, other, format].get(measure)
+            difference = UNDEFINED if is_baseline or baseline is None else estimate - baseline
+            row = {
+                "variant": variant,
+                "model": model,
+                "format": format,
+                "measure": measure,
+                **estimate.columns("value"),
+            }
+            row |= {"baseline_variant": None if is_baseline else MAIN, "baseline_model": None if is_baseline else other}
+            by_measure.setdefault(measure, []).append(
+                row | difference.columns("difference") | {"p": difference.p_two_sided}
+            )
+    return [row for part in by_measure.values() for row in with_holm(part)]
+
+
+def draw(results: Results) -> Canvas:
+    style, table = results.style, results.table(rows)
+    table = table.assign(name=table["model"] + np.where(table["variant"] == MAIN, "", ": " + table["variant"]))
+    names, formats = list(table["name"].unique()), list(table["format"].unique())
+    parts = table.groupby("measure", sort=False)
+    height = 0.8 + len(names) * (0.14 + 0.07 * len(formats))
+    figure, grid = style.panels(len(parts), 2, width=4, height=height, sharey=True)
+    for pair, (measure, part) in zip(grid, parts, strict=True):
+        for axes, column, level, title in zip(
+            pair, ("value", "difference"), (50, 0), (SCORES[measure], "Less its baseline"), strict=True
+        ):
+            style.points(axes, part, part["name"].map(names.index), column, level)
+            axes.set_title(title)
+        pair[0].set_yticks(range(len(names)), names)
+        pair[0].set_ylim(len(names) - 0.5, -0.5)
+    grid[-1, 0].set_xlabel("Percent")
+    grid[-1, 1].set_xlabel("Points")
+    style.legend(figure, formats)
+    return figure
+
+
+_BASELINES = "A variant's baseline is the same model in the main study, and another model's is the first model."
+DECLARED = [
+    Figure(
+        name="comparison",
+        section=COMPARISON,
+        place=1,
+        applies=applies,
+        title="Variants and models",
+        caption=f"Scores and paired differences, with 95% intervals over groups. {_BASELINES}",
+        draw=draw,
+    ),
+    Table(
+        name="comparison",
+        section=COMPARISON,
+        place=2,
+        applies=applies,
+        is_folded=True,
+        title="Variants and models",
+        caption=f"Scores (%) and paired differences (points). {_BASELINES} Holm's correction runs over each measure. "
+        f"{INTERVALS}",
+        rows=rows,
+        columns=[
+            named("Measure", "measure", SCORES),
+            Column("Variant", "variant", None),
+            FORMAT,
+            ranged("Score", "value"),
+            ranged("Difference", "difference", points),
+            *TEST,
+        ],
+    ),
+]

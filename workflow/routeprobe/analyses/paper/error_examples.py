@@ -1,0 +1,129 @@
+"""The paper's Figure 10, under both protocols. The page also shows each example's whole text."""
+
+from __future__ import annotations
+
+import base64
+import textwrap
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from routeprobe.data.images import decode_image
+from routeprobe.outputs.columns import FLIP_MARK
+from routeprobe.outputs.kinds import Figure, Records
+from routeprobe.outputs.sections import CONTROLS, PAPER
+from routeprobe.results.cell import Cell
+from routeprobe.results.results import Results, Row
+from routeprobe.store.responses import LABEL_NAMES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+
+EXAMPLES = 5
+_ROW_INCHES, _TITLE_INCHES = 1.55, 0.4
+_CAPTION = "probe is right and the model wrong on the first format, and the reverse on the reference format."
+Verdicts = Callable[[Cell], tuple[np.ndarray | None, bool]]
+"""The mean-pool probe's predictions, and whether they were flipped."""
+
+
+def _papers(cell: Cell) -> tuple[np.ndarray | None, bool]:
+    best = cell.best_layer("mean")
+    return best.predicted, best.flipped
+
+
+def _controlled(cell: Cell) -> tuple[np.ndarray | None, bool]:
+    controlled = cell.controlled("mean")
+    return controlled.predicted if controlled else None, False
+
+
+def samples(verdicts: Verdicts, results: Results) -> Iterator[Row]:
+    others = [format for format in results.formats if format != results.reference]
+    for cell in results.cells([*others[:1], *filter(None, [results.reference])]):
+        predicted, flipped = verdicts(cell)
+        is_reference, probe = cell.condition == results.reference, "probe" + f" ({FLIP_MARK} flipped)" * flipped
+        rows = np.empty(0, int)
+        if predicted is not None:
+            probe_right, model_right = predicted == cell.labels, cell.answers == cell.labels
+            rows = np.flatnonzero(model_right & ~probe_right if is_reference else probe_right & ~model_right)
+        sample = np.random.default_rng(results.settings.controls.seed).permutation(rows)[:EXAMPLES]
+        outcome = f"model right, {probe} wrong" if is_reference else f"{probe} right, model wrong"
+        yield {
+            **cell.names,
+            "heading": f"{cell.model}, {cell.condition.label}: {outcome} ({len(sample)} of {len(rows)})",
+            "flipped": flipped,
+            "cases": len(rows),
+            "examples": [_example(cell, row) for row in sample],
+        }
+
+
+def _example(cell: Cell, row: int) -> Row:
+    example = {name: cell.claims.read(name)[row] for name in ("claim_id", "claim", "table", "response")}
+    name = cell.claims.read("image")[row]
+    return example | {
+        "label": LABEL_NAMES[cell.labels[row]],
+        "image": base64.b64encode(cell.claims.evidence(name)).decode() if name else "",
+        "image_type": "png" if name.endswith(".png") else "jpeg",
+    }
+
+
+def draw(verdicts: Verdicts, results: Results) -> Canvas:
+    """A block per model and format, and in it a row per example: the evidence, then the claim and response."""
+    found = list(samples(verdicts, results))
+    columns, rows = len(found) // len(results.models), max(1, *(len(sample["examples"]) for sample in found))
+    height = rows * _ROW_INCHES + _TITLE_INCHES
+    figure = results.style.blank(7.5 * columns, height * len(results.models))
+    spacing = {"left": 0.02, "right": 0.98, "bottom": 0.01, "top": 1 - _TITLE_INCHES / height}
+    for block, sample in zip(figure.subfigures(len(results.models), columns, squeeze=False).flat, found, strict=True):
+        block.suptitle(sample["heading"], y=1 - 0.1 / height, weight="bold")
+        gaps = {"wspace": 0.04, "hspace": 0.08}
+        grid = block.subplots(rows, 2, squeeze=False, width_ratios=[4, 3], gridspec_kw=spacing | gaps)
+        for axes in grid.flat:
+            axes.set_axis_off()
+        if not sample["examples"]:
+            results.style.say(grid[0, 0], "No such claim")
+        for (evidence, words), example in zip(grid, sample["examples"], strict=False):
+            if example["image"]:
+                evidence.imshow(decode_image(base64.b64decode(example["image"]), "an example's image"))
+            else:
+                lines = [_cut(line, 88) for line in example["table"].splitlines() if line]
+                shown = "\n".join(lines[:13] + ["…"] * (len(lines) > 13))
+                evidence.text(0, 1, shown, va="top", size=5.4, family="monospace")
+            claim, response = _wrapped(f"Claim: {example['claim']}"), _wrapped(f"Response: {example['response']}")
+            words.text(0, 1, f"{claim}\nLabel: {example['label']}\n{response}", va="top", size=7)
+    return figure
+
+
+def _cut(line: str, width: int) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in line)
+    return printable if len(printable) <= width else printable[: width - 1] + "…"
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(" ".join(_cut(text, 2000).split()), 56, max_lines=5, placeholder=" …")
+
+
+DECLARED = [
+    Figure(
+        name="error_examples",
+        section=PAPER,
+        place=13,
+        title="Error examples (the paper's Figure 10)",
+        caption=f"Seeded samples where the mean-pool {_CAPTION}",
+        draw=partial(draw, _papers),
+    ),
+    Records(name="examples", section=PAPER, place=14, macro="examples", records=partial(samples, _papers)),
+    Figure(
+        name="error_examples_controlled",
+        section=CONTROLS,
+        place=8,
+        title="Error examples of the controlled probe",
+        caption=f"Seeded samples where the controlled mean-pool {_CAPTION}",
+        draw=partial(draw, _controlled),
+    ),
+    Records(
+        name="examples_controlled", section=CONTROLS, place=9, macro="examples", records=partial(samples, _controlled)
+    ),
+]

@@ -1,0 +1,66 @@
+"""Every probe's score at every layer, under both protocols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from routeprobe.config.poolings import PAPER_POOLINGS
+from routeprobe.outputs.columns import FLIP_MARK
+from routeprobe.outputs.kinds import Table
+from routeprobe.outputs.sections import PAPER
+from routeprobe.results.results import Results, Row
+from routeprobe.stats.auroc import auroc, predictions
+from routeprobe.stats.bootstrap import Bootstrap
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def rows(results: Results) -> Iterator[Row]:
+    for cell in results.cells(results.study.conditions):
+        sample = Bootstrap(cell.labels, cell.claims.groups, 0, 0)
+        for pooling in cell.poolings:
+            for protocol in ["paper"] if cell.folds is None else ["paper", "controlled"]:
+                scores = cell.probes(pooling, protocol)
+                for place, signed in enumerate(auroc(cell.labels, scores)):
+                    flipped = protocol == "paper" and bool(signed < 0.5)
+                    predicted = predictions(scores[place])
+                    yield cell.names | {
+                        "pooling": pooling,
+                        "protocol": protocol,
+                        "layer": cell.layers[place],
+                        "n": len(cell.labels),
+                        "auroc": signed,
+                        "auroc_corrected": 1 - signed if flipped else signed,
+                        "accuracy": sample.accuracy(predicted ^ flipped).value,
+                        "macro_f1": sample.macro_f1(predicted ^ flipped).value,
+                        "flipped": flipped,
+                        "accuracy_unflipped": sample.accuracy(predicted).value,
+                        "constant": cell.probes(pooling, "constant")[place],
+                        "unconverged": cell.probes(pooling, f"{protocol}_unconverged")[place],
+                    }
+
+
+def papers_rows(results: Results) -> pd.DataFrame:
+    """Of the formats, under the paper's protocol and poolings."""
+    table = results.table(rows)
+    is_format = table["format"].isin(results.settings.formats)
+    return table[is_format & (table["protocol"] == "paper") & table["pooling"].isin(PAPER_POOLINGS)]
+
+
+def notices(results: Results) -> Iterator[str]:
+    if unconverged := results.table(rows)["unconverged"].sum():
+        yield f"{unconverged:,} L-BFGS fits stopped before they converged. The exact solver reaches the optimum."
+    if papers_rows(results)["flipped"].any():
+        yield (
+            f"Some scores under the paper's protocol were flipped, and are marked {FLIP_MARK}. The probe ranked "
+            "held-out claims the wrong way round, and the paper's correction turned that into a score above 50. A "
+            "fitted probe has no free choice of direction, so this is seldom knowledge of the label. Leaving one claim "
+            "out makes the rest of its table, and of the whole set, lean to the opposite label: a probe that only "
+            "recognises the table, or has learnt nothing, is then wrong almost every time. Trust a flipped score only "
+            "if the controlled protocol agrees."
+        )
+
+
+DECLARED = [Table(name="probe_layers", section=PAPER, rows=rows, notices=notices)]

@@ -1,0 +1,1 @@
+"""The repair's table, figure and saved files."""

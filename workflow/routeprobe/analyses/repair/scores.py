@@ -1,0 +1,80 @@
+"""One run's rows of the repair table, from its held-out claims."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from routeprobe.repair.chosen import Chosen
+from routeprobe.repair.methods import METHODS
+from routeprobe.results.results import Results, Row
+from routeprobe.stats.auroc import auroc, predictions
+from routeprobe.stats.bootstrap import UNDEFINED, ratio_columns
+from routeprobe.stats.folds import group_codes
+from routeprobe.stats.sign_flips import ALPHA, p_of_largest, sign_vectors, signed_sums
+from routeprobe.stats.significance import with_holm
+from routeprobe.store.activations import ClaimsView
+
+
+def chosen_in(claims: ClaimsView) -> Chosen:
+    return Chosen.model_validate_json(claims.attributes["chosen"])
+
+
+def method_rows(results: Results, claims: ClaimsView) -> Iterator[Row]:
+    """Holm's correction is over the run's methods."""
+    held_out, chosen = _HeldOut(results, claims), chosen_in(claims)
+    for row in with_holm({"method": method} | held_out.columns(method) for method in METHODS):
+        repair = chosen.repairs.get(row["method"])
+        # A gain that wrong evidence gives too comes from the wording, or from the commoner label.
+        needs_evidence = not row["p_mismatched"] > ALPHA
+        yield row | {
+            "works": bool(row["p_holm"] <= ALPHA and needs_evidence),
+            "is_default": row["method"] == next(iter(chosen.repairs)),
+            "settings": str(repair or "does not apply"),
+        }
+
+
+class _HeldOut:
+    def __init__(self, results: Results, claims: ClaimsView) -> None:
+        self._claims, self._rows = claims, claims.read("held_out")
+        self._labels, self._groups = claims.labels[self._rows], group_codes(claims.groups[self._rows])
+        self._bootstrap = results.bootstrap_of(claims, self._rows)
+        self._signs = sign_vectors(self._bootstrap.groups, results.settings.controls.seed)
+
+    def columns(self, method: str) -> Row:
+        before, after, random = map(self._right, ("margin", f"margin_repaired/{method}", f"margin_random/{method}"))
+        wrong_before, wrong = (self._right(f"margin_mismatched/{name}") for name in ("none", method))
+        reference_before, reference = (self._right(f"margin_reference/{name}") for name in ("none", method))
+        change, gap = (self._bootstrap.mean(right - before) for right in (after, reference_before))
+        return {
+            "n": len(before),
+            "groups": self._bootstrap.groups,
+            "accuracy_before": before.mean(),
+            "accuracy_after": after.mean(),
+            **change.columns("change"),
+            "p": self._p_above_zero(after - before),
+            "auroc_before": self._auroc("margin"),
+            "auroc_after": self._auroc(f"margin_repaired/{method}"),
+            "accuracy_random": random.mean(),
+            "accuracy_mismatched": wrong.mean(),
+            "mismatched_change": (wrong - wrong_before).mean(),
+            "p_mismatched": self._p_above_zero(after - wrong),
+            "reference_before": reference_before.mean(),
+            **self._bootstrap.mean(reference - reference_before).columns("reference_change"),
+            # A format that beats the reference has no gap to close.
+            **ratio_columns("gap_closed", change, gap if gap.value > 0 and np.isfinite(change.value) else UNDEFINED),
+        }
+
+    def _right(self, name: str) -> np.ndarray:
+        """By claim, 1 or 0, or the mean over a control's draws. NaN for what was not measured."""
+        if not self._claims.has(name):
+            return np.full(len(self._labels), np.nan)
+        return np.atleast_2d(predictions(self._claims.read(name)[..., self._rows]) == self._labels).mean(axis=0)
+
+    def _auroc(self, name: str) -> float:
+        return float(auroc(self._labels, self._claims.read(name)[self._rows])) if self._claims.has(name) else np.nan
+
+    def _p_above_zero(self, differences: np.ndarray) -> float:
+        """Exact, since no held-out group had a part in the choice: each group's sum is given a random sign."""
+        if np.isnan(differences).any():
+            return np.nan
+        return p_of_largest([signed_sums(np.bincount(self._groups, differences), self._signs)])

@@ -1,0 +1,34 @@
+"""Several files as one zip archive, so that a job has one output, and one that was cut short is known at a glance."""
+
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import atomic
+
+
+def write_files(path: Path, files: Mapping[str, bytes]) -> None:
+    write_members(path, files.items())
+
+
+def write_members(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
+    """Holds one in memory at a time."""
+    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, content in members:
+            archive.writestr(name, content)
+
+
+def read_files(path: Path) -> dict[str, bytes]:
+    with removed_if_damaged(path), zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@contextmanager
+def removed_if_damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, ValueError, EOFError):
+        path.unlink()
+        raise InputError(f"{path} was damaged, and has been removed. Run again to make it anew.") from None

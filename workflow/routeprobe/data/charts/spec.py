@@ -1,0 +1,108 @@
+"""Decide whether a table can be drawn faithfully, and what its chart shows. Nothing is drawn here."""
+
+import unicodedata
+from collections import Counter
+from functools import cache
+from importlib.metadata import distribution
+from typing import NamedTuple
+
+from routeprobe.data.cells import Cell, Undrawable, read_number, strip_markup
+from routeprobe.data.charts.rows import require_one_header, split_off_sections
+from routeprobe.data.charts.values import value_cells, without_digit_groups
+from routeprobe.data.records import Table
+
+__all__ = ["ChartSpec", "Undrawable", "chart_spec"]
+
+MAX_SERIES = 20
+MAX_VALUES = 130
+MAX_LABEL_LENGTH = 120
+MAX_VALUE_LENGTH = 24
+
+
+class ChartSpec(NamedTuple):
+    categories: tuple[str, ...]
+    series: tuple[str, ...]
+    cells: tuple[tuple[Cell, ...], ...]
+    """By category, then by series."""
+    category_title: str = ""
+    series_title: str = ""
+
+    def swapped(self) -> "ChartSpec":
+        cells = tuple(zip(*self.cells, strict=True))
+        return ChartSpec(self.series, self.categories, cells, self.series_title, self.category_title)
+
+
+def chart_spec(table: Table) -> ChartSpec:
+    if any(len(row) != len(table.columns) for row in table.rows):
+        raise Undrawable("its rows differ in length")
+    columns = [strip_markup(name) for name in table.columns]
+    sections, rows = split_off_sections([list(map(strip_markup, row)) for row in without_digit_groups(table.rows)])
+    label_count = _count_label_columns(rows, len(columns))
+    if not rows or label_count >= len(columns):
+        raise Undrawable("no column of numbers")
+    labels = [_joined(row[:label_count]) for row in rows]
+    cells = value_cells(labels, columns[label_count:], [row[label_count:] for row in rows])
+    require_one_header(columns, rows, label_count)
+    names = [(f"{section}: " if section else "") + label for section, label in zip(sections, labels, strict=True)]
+    spec = ChartSpec(
+        categories=_told_apart(names, "row"),
+        series=_told_apart(columns[label_count:], "column"),
+        cells=cells,
+        category_title=_joined(columns[:label_count]),
+    )
+    _require_readable(spec)
+    return spec
+
+
+def _joined(labels: list[str]) -> str:
+    return " / ".join(dict.fromkeys(filter(None, labels)))
+
+
+def _count_label_columns(rows: list[list[str]], width: int) -> int:
+    count = 1
+    while count < width and all(read_number(row[count]) is None for row in rows):
+        count += 1
+    return count
+
+
+def _told_apart(names: list[str], noun: str) -> tuple[str, ...]:
+    counts = Counter(names)
+    return tuple(
+        name if name and counts[name] == 1 else f"{name} ({noun} {place})".strip()
+        for place, name in enumerate(names, start=1)
+    )
+
+
+def _require_readable(spec: ChartSpec) -> None:
+    rows, columns = len(spec.categories), len(spec.series)
+    if max(rows, columns) > MAX_SERIES:
+        raise Undrawable(f"{rows} rows by {columns} columns: more than {MAX_SERIES} series can't be told apart")
+    if rows * columns > MAX_VALUES:
+        raise Undrawable(f"{rows * columns} values: more than {MAX_VALUES} can't be read in one chart")
+    labels = [*spec.categories, *spec.series, spec.category_title]
+    values = [cell.text for row in spec.cells for cell in row]
+    for texts, limit in ((labels, MAX_LABEL_LENGTH), (values, MAX_VALUE_LENGTH)):
+        if len(longest := max(texts, key=len)) > limit:
+            raise Undrawable(f"{longest[:40]!r} is longer than {limit} characters")
+    require_settable("".join(labels + values))
+
+
+def require_settable(text: str) -> None:
+    for character in text:
+        if not " " <= character <= "~" and (
+            ord(character) not in _font_characters() or unicodedata.bidirectional(character) in ("R", "AL")
+        ):
+            raise Undrawable(f"the chart font can't set {character!r}")
+
+
+@cache
+def _font_characters() -> frozenset[int]:
+    from fontTools.ttLib import TTFont
+
+    with TTFont(font_path(), lazy=True) as font:
+        return frozenset(font.getBestCmap())
+
+
+def font_path() -> str:
+    # Found without importing Matplotlib, which would slow every plan.
+    return str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"))

@@ -1,0 +1,53 @@
+"""Which prompt template a condition uses, read from its file."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from routeprobe.config.conditions import BUILT_IN_FORMATS, Condition, Role
+from routeprobe.config.settings import Settings
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import SHIPPED, read_text
+
+PLACEHOLDER = re.compile(r"\{(claim|table)\}")
+
+
+class Template(NamedTuple):
+    system: str
+    user: str
+    has_caption: bool
+
+
+def load_template(settings: Settings, condition: Condition) -> Template:
+    own, name = _choice(settings, condition)
+    path = Path(own or SHIPPED / f"resources/prompts/{name}.txt")
+    user = read_text(path).strip()
+    if not own:
+        user = user.replace("Supported or Refuted", f"{settings.answers.supported} or {settings.answers.refuted}")
+    slot = "{table}"
+    if condition.format and condition.format.name not in BUILT_IN_FORMATS:
+        user, slot = user.replace("{text}", "{table}"), "{text}"
+    found = PLACEHOLDER.findall(user)
+    if sorted(found) != (["claim", "table"] if condition.text else ["claim"]):
+        wanted = f"{{claim}} once and {slot} once" if condition.text else f"{{claim}} once, and no {slot}"
+        raise InputError(f"the prompt template {path} should hold {wanted}")
+    if condition.image and found == ["claim", "table"]:
+        raise InputError(f"the prompt template {path} should have {slot} before {{claim}}, next to the image")
+    system = read_text(Path(settings.prompts.system or SHIPPED / "resources/prompts/system.txt")).strip()
+    return Template(system, user, settings.prompts.chart_captions and bool(condition.image) and not condition.text)
+
+
+def _choice(settings: Settings, condition: Condition) -> tuple[str | None, str]:
+    """The user's own file, if any, and the name of the shipped one."""
+    prompts, format = settings.prompts, condition.format
+    if format is None:
+        return prompts.claim_only, "claim_only"
+    if condition.role is Role.CHAIN_OF_THOUGHT:
+        return prompts.chain_of_thought, "chain_of_thought"
+    if format.text is None:
+        return format.prompt or prompts.chart, "chart"
+    if format.image:
+        return format.prompt, "text_and_image" if format.text_column else "table_and_image"
+    if format.text_column:
+        return format.prompt, "text"
+    return format.prompt or prompts.table, "benchmark_table" if settings.dataset.is_benchmark else "table"

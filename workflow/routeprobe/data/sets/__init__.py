@@ -1,0 +1,1 @@
+"""Counterbalanced sets: how they are made, and how they are recognised."""

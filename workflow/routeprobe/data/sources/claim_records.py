@@ -1,0 +1,118 @@
+"""A claims file's rows as records by header, before any of them is checked."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from routeprobe.config.settings import MAX_CLAIMS
+from routeprobe.core.errors import InputError, quoted
+from routeprobe.core.files import MAX_TEXT_BYTES, read_text
+from routeprobe.data.cells import StoredNumber
+from routeprobe.data.tables import typed_files
+from routeprobe.data.tables.delimited import MAX_VALUES, SEPARATORS, OpenQuote, require_few_values, split_rows
+from routeprobe.data.tables.findings import Findings
+from routeprobe.data.tables.rows import Limits, Row, without_empty_columns
+
+LIMITS = Limits(rows=MAX_CLAIMS, cells=MAX_VALUES // 3, size=MAX_TEXT_BYTES)
+
+
+class Record(list[tuple[str, Any]]):
+    """Pairs of header and value. A dict would hide a header that stands twice."""
+
+
+@lru_cache(maxsize=4096)
+def field_name(header: str) -> str:
+    return re.sub(r"[\s_-]+", "_", header.strip().lower())
+
+
+def read_records(path: Path, separator: str | None, findings: Findings) -> Iterator[tuple[str, Record]]:
+    """Each record, with the words that say where it stands."""
+    suffix = path.suffix.lower()
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _json_records(path, suffix != ".json", findings)
+    if suffix in (".csv", ".tsv", ".txt"):
+        return _row_records(path, _delimited_rows(path, separator), findings)
+    if suffix in typed_files.SUFFIXES:
+        rows, notes = typed_files.read_typed(path, LIMITS)
+        for note in notes:
+            findings.note("the claims' sheets", note)
+        return _row_records(path, rows, findings)
+    raise InputError(f"{path} should be a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file")
+
+
+def parse_json(text: str, where: str, findings: Findings) -> Any:
+    """The value, or an ellipsis where the text is no JSON. Numbers stay as typed: 1.10 is not 1.1."""
+    try:
+        return json.loads(
+            text, parse_float=StoredNumber, parse_int=StoredNumber, parse_constant=str, object_pairs_hook=Record
+        )
+    except (ValueError, RecursionError) as error:
+        findings.problem(where, f"not valid JSON: {error}")
+        return ...
+
+
+def _header_place(rows: list[Row]) -> int | None:
+    return next((p for p, row in enumerate(rows) if {"claim", "label"} <= set(map(field_name, row.cells))), None)
+
+
+def _delimited_rows(path: Path, declared: str | None) -> list[Row]:
+    text = read_text(path)
+    separators = "".join(dict.fromkeys(SEPARATORS + (declared or "")))
+    require_few_values(path, text, separators)
+    widest: list[Row] = []
+    fault = None
+    for separator in filter(text.__contains__, separators):
+        try:
+            rows = split_rows(path, text, separator, LIMITS)
+        except OpenQuote as error:
+            fault = error
+            continue
+        if _header_place(rows) is not None:
+            return rows
+        widest = max(widest, rows[:1], key=lambda first: sum(len(row.cells) for row in first))
+    if fault and not (widest and len(widest[0].cells) > 1):
+        raise fault
+    return widest
+
+
+def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tuple[str, Record]]:
+    if (start := _header_place(rows)) is None:
+        first = rows[0].cells if rows else []
+        found = f" Its first row is {quoted(', '.join(first), 120)}." if first else ""
+        advice = " If another character separates its cells, set dataset.separator." * (len(first) < 2)
+        if path.suffix.lower() in typed_files.SUFFIXES:
+            advice = " Only a workbook's first sheet is read." * (path.suffix.lower() != ".parquet")
+        raise InputError(f"{path} has no header row with the columns 'claim' and 'label'.{found}{advice}")
+    (_, header), *body = without_empty_columns(rows[start:])
+    last_named = max(place for place, name in enumerate(header) if name)
+    for number, cells in body:
+        where = f"{path}, row {number}"
+        # Only past the last header is a cell a fault: unnamed columns before it hold row numbers or notes.
+        if any(cells[last_named + 1 :]):
+            what = "a cell has no header. Does a text with a comma lack its quotes?"
+            findings.problem(f"{where}, column {last_named + 2}", what)
+        else:
+            padded = cells + [""] * (len(header) - len(cells))
+            yield where, Record((name, cell) for name, cell in zip(header, padded, strict=False) if name)
+
+
+def _json_records(path: Path, is_lines: bool, findings: Findings) -> Iterator[tuple[str, Record]]:
+    text = read_text(path)
+    require_few_values(path, text, ",")
+    if is_lines:
+        lines = ((f"{path}, row {number}", line) for number, line in enumerate(text.split("\n"), start=1))
+        values = [(where, parse_json(line, where, findings)) for where, line in lines if line.strip()]
+    elif type(whole := parse_json(text, str(path), findings)) is list:
+        values = [(f"{path}, row {number}", value) for number, value in enumerate(whole, start=1)]
+    else:
+        values = []
+        if whole is not ...:
+            findings.problem(str(path), "should be a JSON list of claims")
+    for where, value in values:
+        if isinstance(value, Record):
+            yield where, value
+        elif value is not ...:
+            findings.problem(where, "should be an object with 'claim' and 'label'")

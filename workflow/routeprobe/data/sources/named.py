@@ -1,0 +1,57 @@
+"""The source that the settings name: where it lies, and its claims."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from routeprobe.config.conditions import TABLE, Format
+from routeprobe.config.settings import DatasetSettings, Settings
+from routeprobe.core import layout
+from routeprobe.core.files import digest
+from routeprobe.data.records import Claim
+from routeprobe.data.sets.cutting import cut_sets
+from routeprobe.data.sources import synthetic
+from routeprobe.data.sources.custom import ReadOptions, read_claims_file
+from routeprobe.data.sources.scitab import AlignArchive, read_scitab
+
+
+def download_path(dataset: DatasetSettings) -> str | None:
+    """Under `output`, where a public dataset is downloaded to, unless the user has a copy."""
+    suffix = {"scitab": "json", "scitabalign_plus": "zip"}.get(dataset.source)
+    if suffix is None or dataset.path is not None:
+        return None
+    return layout.DOWNLOAD.format(file=f"{dataset.source}-{digest(dataset.url)[:8]}.{suffix}")
+
+
+def source_path(settings: Settings) -> Path | None:
+    """None for generated claims."""
+    if download := download_path(settings.dataset):
+        return Path(settings.output, download)
+    return Path(settings.dataset.path) if settings.dataset.path else None
+
+
+def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Claim], Callable[[str], bytes], list[str]]:
+    def read_file(name: str) -> bytes:
+        return Path(name).read_bytes()
+
+    dataset, path = settings.dataset, source_path(settings)
+    if path is None:
+        size = max(dataset.limit or synthetic.DEFAULT_SIZE, 4)
+        if dataset.source == "comparisons":
+            return cut_sets([], size // 4, settings.diagnosis.shape[0], dataset.seed).claims, read_file, []
+        return synthetic.generate_claims(size, dataset.seed), read_file, []
+    if dataset.is_benchmark:
+        archive = AlignArchive(path)
+        return archive.claims(), archive.read, []
+    if dataset.source == "scitab":
+        return read_scitab(path), read_file, []
+    options = ReadOptions(
+        dataset.decimal,
+        dataset.separator,
+        dataset.skip_labels,
+        image_columns=[format.image_column for format in formats if format.image_column],
+        text_columns=[format.text_column for format in formats if format.text_column],
+        other_columns=settings.slices,
+        needs_table=any(format.image == TABLE or (format.text and not format.text_column) for format in formats),
+    )
+    claims, notes = read_claims_file(path, options)
+    return claims, read_file, notes

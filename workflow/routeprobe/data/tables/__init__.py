@@ -1,0 +1,1 @@
+"""A user's table files, read as a person sees them."""

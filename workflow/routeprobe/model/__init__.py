@@ -1,0 +1,1 @@
+"""A vision-language model at work: its families, tokens, cache and decoding."""

@@ -1,0 +1,74 @@
+"""A model's chat template, given each message in the form that it shows faithfully."""
+
+from typing import Any
+
+from routeprobe.core.errors import InputError
+
+# Printing a list, or dumping it as JSON, would escape the line break.
+_SAMPLE = "first line\nsecond line"
+
+
+class ChatTemplate:
+    def __init__(self, processor: Any) -> None:
+        self._processor = processor
+        self._forms: dict[tuple[bool, bool], tuple[bool, bool]] = {}
+
+    def render(self, system: str, user: str, has_image: bool) -> str:
+        """The text of one turn, ready for the answer."""
+        forms = self._faithful_forms(bool(system), has_image)
+        return self._apply(_messages(system, user, has_image, *forms), add_generation_prompt=True)
+
+    def after_answer(self) -> str:
+        """What the template puts after the assistant's text. Empty if it can't show an answer."""
+        for as_parts in (True, False):
+            answer = {"role": "assistant", "content": _content(_SAMPLE, as_parts)}
+            try:
+                text = self._apply([*_messages("", "Why?", False, as_parts, as_parts), answer], False)
+            except InputError:
+                continue
+            if _SAMPLE in text:
+                return text.rpartition(_SAMPLE)[2]
+        return ""
+
+    def _faithful_forms(self, has_system: bool, has_image: bool) -> tuple[bool, bool]:
+        """Whether the system's and the user's text go in as lists of parts. Templates differ, some without failing."""
+        if (has_system, has_image) in self._forms:
+            return self._forms[has_system, has_image]
+        system, user = f"system {_SAMPLE}" * has_system, f"user {_SAMPLE}"
+        failure = ""
+        for forms in [(s, u) for u in ((True,) if has_image else (True, False)) for s in (True, False)]:
+            try:
+                text = self._apply(_messages(system, user, has_image, *forms), add_generation_prompt=True)
+            except InputError as error:
+                failure = f" ({error})"
+                continue
+            if system in text and user in text:
+                return self._forms.setdefault((has_system, has_image), forms)
+        if has_system:
+            self._faithful_forms(False, has_image)
+            raise InputError(
+                f"the model's chat template drops or refuses the system message{failure}. "
+                "Point prompts.system to an empty file."
+            )
+        raise InputError(
+            f"the model's chat template can't take {'an image beside the text' if has_image else 'the text'}{failure}. "
+            "If this is a fine-tune, copy in the chat template of its base model."
+        )
+
+    def _apply(self, messages: list[dict[str, Any]], add_generation_prompt: bool) -> str:
+        try:
+            return self._processor.apply_chat_template(
+                messages, add_generation_prompt=add_generation_prompt, tokenize=False
+            )
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise InputError(f"{type(error).__name__}: {error}") from None
+
+
+def _messages(system: str, user: str, has_image: bool, system_parts: bool, user_parts: bool) -> list[dict[str, Any]]:
+    content = [{"type": "image"}, {"type": "text", "text": user}] if has_image else _content(user, user_parts)
+    opening = [{"role": "system", "content": _content(system, system_parts)}] if system else []
+    return [*opening, {"role": "user", "content": content}]
+
+
+def _content(text: str, as_parts: bool) -> Any:
+    return [{"type": "text", "text": text}] if as_parts else text

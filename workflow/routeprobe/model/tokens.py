@@ -1,0 +1,219 @@
+"""Turn a prompt into the model's tokens, and find the claim and the evidence among them."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL.Image import Image
+from torch import Tensor
+
+from routeprobe.config.settings import AnswerSettings
+from routeprobe.core.errors import InputError
+from routeprobe.data.images import decode_image
+from routeprobe.data.prompts.building import Prompt
+from routeprobe.model.chat import ChatTemplate
+
+_THINK_TAGS = ("<think>", "</think>")
+_WORD_JOINER = "\u2060"
+_MARK = uuid.uuid4().hex
+
+
+class Encoded(NamedTuple):
+    prompt: Prompt
+    text: str
+    inputs: dict[str, Tensor]
+    """The processor's output, as a batch of one."""
+    claim: range
+    evidence: range
+    """The image with its delimiters, the evidence's text, or from the one to the other. Empty without evidence."""
+    image_size: tuple[int, int] | None = None
+    """Width and height in pixels, before the processor."""
+
+    @property
+    def length(self) -> int:
+        return self.inputs["input_ids"].shape[1]
+
+
+class ForcedAnswer(NamedTuple):
+    shared: list[int]
+    endings: tuple[list[int], ...]
+    """From the first token that differs: Supported's, then Refuted's."""
+
+
+class PromptEncoder:
+    def __init__(
+        self,
+        processor: Any,
+        image_token_id: int,
+        image_options: dict[str, Any],
+        images: Path,
+        answers: AnswerSettings | None = None,
+    ) -> None:
+        self._processor, self.tokenizer = processor, processor.tokenizer
+        self.image_token_id = image_token_id
+        self._image_options, self._images = image_options, images
+        added = self.tokenizer.added_tokens_decoder
+        self._special_ids = {
+            id for id, token in added.items() if token.special or re.fullmatch(r"[<\[].+[>\]]", token.content)
+        }
+        names = {added[id].content for id in self._special_ids}
+        names |= {
+            value for name, value in vars(processor).items() if name.endswith("_token") and isinstance(value, str)
+        }
+        self._special = re.compile("|".join(re.escape(name) for name in sorted(names) if len(name) > 1))
+        self._unspoken = {id for id, token in added.items() if token.special and token.content not in _THINK_TAGS}
+        self._chat = ChatTemplate(processor)
+        self.forced_answer = self._forced_answer(answers or AnswerSettings())
+        self.end_tokens = self._end_tokens()
+        self._added_by_size: dict[tuple[int, int], int] = {}
+        self._added_by_image: dict[str | None, int] = {None: 0}
+
+    def encode(self, prompt: Prompt) -> Encoded:
+        text, characters = self._render(prompt)
+        image = self._open(prompt.image) if prompt.image else None
+        inputs = self._process(prompt, text, image)
+        ids, plain = inputs["input_ids"][0].tolist(), self._tokenize(text)
+        spans = {kind: _token_span(span, plain, ids) for kind, span in characters.items()}
+        shown = [*([self._image_span(ids)] if prompt.image else []), *([spans["table"]] if "table" in spans else [])]
+        evidence = range(shown[0].start, shown[-1].stop) if shown else range(0)
+        return Encoded(prompt, text, inputs, spans["claim"], evidence, image.size if image else None)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Without special tokens, but for the tags that tell a draft from the answer."""
+        return self.tokenizer.decode([token for token in tokens if token not in self._unspoken])
+
+    def image_option(self, name: str) -> Any:
+        """The user's setting, or else the image processor's own. None if it has none."""
+        return self._image_options.get(name, getattr(self._processor.image_processor, name, None))
+
+    def require_template(self, system: str, has_image: bool) -> None:
+        self._chat.render(system, "", has_image)
+
+    def text(self, prompt: Prompt) -> str:
+        return self._render(prompt)[0]
+
+    def lengths(self, prompts: Sequence[Prompt]) -> list[int]:
+        """Token counts, with the processor run once for each size of image."""
+        by_size, by_image = self._added_by_size, self._added_by_image
+        lengths = []
+        for prompt in prompts:
+            text = self.text(prompt)
+            plain = len(self._tokenize(text)["input_ids"])
+            if prompt.image and prompt.image not in by_image:
+                image = self._open(prompt.image)
+                if image.size not in by_size:
+                    by_size[image.size] = self._process(prompt, text, image)["input_ids"].shape[1] - plain
+                by_image[prompt.image] = by_size[image.size]
+            lengths.append(plain + by_image[prompt.image])
+        return lengths
+
+    def _open(self, name: str) -> Image:
+        return decode_image((self._images / name).read_bytes(), str(self._images / name))
+
+    def _render(self, prompt: Prompt) -> tuple[str, dict[str, range]]:
+        """The chat text, and the characters that its claim and table take up."""
+        marked = [kind for kind, _ in prompt.parts if kind in ("claim", "table")]
+        user = "".join(
+            text if kind == "template" else self._as_plain_text(text).join([_MARK * (kind in marked)] * 2)
+            for kind, text in prompt.parts
+        )
+        pieces = self._chat.render(prompt.system, user, bool(prompt.image)).split(_MARK)
+        text = "".join(pieces)
+        if len(pieces) != 2 * len(marked) + 1 or prompt.system not in text:
+            raise InputError(f"the model's chat template drops or repeats part of claim {prompt.claim_id}'s prompt")
+        ends = [len("".join(pieces[: count + 1])) for count in range(len(pieces))]
+        return text, {kind: range(ends[2 * place], ends[2 * place + 1]) for place, kind in enumerate(marked)}
+
+    def _as_plain_text(self, text: str) -> str:
+        # An invisible character inside `<image>` keeps the processor and the tokenizer from acting on it.
+        return self._special.sub(lambda match: match[0][0] + _WORD_JOINER + match[0][1:], text)
+
+    def _adds_start_token(self, text: str) -> bool:
+        return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+
+    def _tokenize(self, text: str) -> Any:
+        return self.tokenizer(
+            text, add_special_tokens=self._adds_start_token(text), return_offsets_mapping=True, verbose=False
+        )
+
+    def _process(self, prompt: Prompt, text: str, image: Image | None) -> dict[str, Tensor]:
+        pictures = {"images": [[image]], "images_kwargs": dict(self._image_options)} if image else {}
+        try:
+            inputs = self._processor(
+                text=[text], add_special_tokens=self._adds_start_token(text), return_tensors="pt", **pictures
+            )
+        except Exception as error:  # Processors raise many kinds for a bad size or shape.
+            what = f"{image.width} x {image.height} image" if image else "text"
+            options = f" with the options {self._image_options}" if image and self._image_options else ""
+            raise InputError(
+                f"the model's processor refused the {what} of claim {prompt.claim_id}{options}: {error}"
+            ) from None
+        return {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
+
+    def _image_span(self, ids: list[int]) -> range:
+        if self.image_token_id not in ids:
+            raise InputError("the model's chat template drops the image")
+        stop = len(ids) - ids[::-1].index(self.image_token_id)
+        # Closing delimiters have seen the image, and could pass it on.
+        while stop < len(ids) and ids[stop] in self._special_ids:
+            stop += 1
+        return range(ids.index(self.image_token_id), stop)
+
+    def _end_tokens(self) -> set[int]:
+        """The tokenizer's end token and the template's end of turn, which generation_config.json may leave out."""
+        closing = self.tokenizer.encode(self._chat.after_answer().strip(), add_special_tokens=False)
+        return {*self._special_ids.intersection(closing[:1]), self.tokenizer.eos_token_id} - {None}
+
+    def _forced_answer(self, answers: AnswerSettings) -> ForcedAnswer:
+        words = (answers.supported, answers.refuted)
+        first, second = (self.tokenizer.encode(answers.prefix + word, add_special_tokens=False) for word in words)
+        shared = next(
+            (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), None
+        )
+        if shared is None:
+            raise InputError(
+                f"answers: one of {words[0]!r} and {words[1]!r} starts the other, so no token tells them apart"
+            )
+        return ForcedAnswer(first[:shared], (first[shared:], second[shared:]))
+
+
+def _token_span(characters: range, plain: Any, ids: list[int]) -> range:
+    """Where some characters lie in `ids`, which is `plain` with the image's placeholder expanded before them."""
+    offsets = plain["offset_mapping"]
+    inside = [
+        place for place, (start, stop) in enumerate(offsets) if start < characters.stop and stop > characters.start
+    ]
+    start, stop, shift = inside[0], inside[-1] + 1, len(ids) - len(offsets)
+    for moved in (shift, 0):
+        if ids[start + moved + 1 : stop + moved] == plain["input_ids"][start + 1 : stop]:
+            return range(start + moved, stop + moved)
+    raise InputError("this model can't be measured: its processor rewrites the prompt's text")
+
+
+def require_within_vocabulary(name: str, encoder: PromptEncoder, encoded: Encoded, config: Any) -> None:
+    """Image tokens are replaced before the lookup, and so may lie outside it."""
+    size, ids = config.get_text_config().vocab_size, encoded.inputs["input_ids"][0].tolist()
+    highest = max(encoder.tokenizer.vocab_size - 1, *(id for id in ids if id != encoder.image_token_id))
+    if highest >= size:
+        raise InputError(
+            f"{name}: the tokenizer's vocabulary differs from the weights. It has the token {highest:,}, and they "
+            f"have {size:,} rows. Use the tokenizer that the model was trained with."
+        )
+
+
+def require_within_context(
+    name: str, prompts: Sequence[Prompt], lengths: Sequence[int], config: Any, reply: int
+) -> None:
+    context = getattr(config.get_text_config(), "max_position_embeddings", None)
+    too_long = [
+        (length, p.claim_id) for p, length in zip(prompts, lengths, strict=True) if context and length + reply > context
+    ]
+    if too_long:
+        length, claim = max(too_long)
+        raise InputError(
+            f"{name}: {len(too_long)} prompt(s) pass the model's context of {context:,} tokens. The longest, for claim "
+            f"{claim}, has {length:,} tokens and needs {reply:,} more for the answer. Shorten the evidence, or "
+            f"lower generation.max_new_tokens or the size in model_registry.{name}.image."
+        )

@@ -1,0 +1,146 @@
+"""The kinds of result that an analysis can declare. The rules, the page and the manifest all come from these.
+
+The Snakefile reads the declarations, so pandas and Matplotlib are imported only once a result is made.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from routeprobe.config.settings import Settings
+from routeprobe.outputs.columns import Column
+from routeprobe.outputs.sections import Section
+from routeprobe.results.results import Results, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure as Canvas
+
+
+class Finding(NamedTuple):
+    """A plain statement at the top of a section."""
+
+    subject: str
+    statement: str
+    details: Sequence[str] = ()
+
+
+class Made(NamedTuple):
+    files: dict[str, bytes]
+    block: dict[str, Any] | None = None
+    """What the page shows: the name of a macro in the page's template, and its arguments."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    name: str
+    section: Section
+    title: str = ""
+    caption: str = ""
+    place: float = 100
+    """Orders a section on the page."""
+    applies: Callable[[Settings], object] = lambda settings: True
+    findings: Callable[[Results], Iterable[Finding]] = lambda results: ()
+    notices: Callable[[Results], Iterable[str]] = lambda results: ()
+    """What a reader must know before trusting the numbers."""
+
+    def paths(self, settings: Settings) -> list[str]:
+        raise NotImplementedError
+
+    def make(self, results: Results) -> Made:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Output):
+    rows: Callable[[Results], Iterable[Row]]
+    columns: Sequence[Column] = ()
+    """Those that are typeset. Without any, there is only the CSV file."""
+    shown: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table
+    """The rows that are typeset."""
+    is_folded: bool = False
+
+    def paths(self, settings: Settings) -> list[str]:
+        return [f"tables/{self.name}.{suffix}" for suffix in (("csv", "md", "tex") if self.columns else ("csv",))]
+
+    def make(self, results: Results) -> Made:
+        from routeprobe.core.spreadsheet import as_csv
+        from routeprobe.outputs.published import with_published
+        from routeprobe.outputs.typeset import as_latex, as_markdown, typeset
+
+        table, block = results.table(self.rows), None
+        texts = [as_csv(table)]
+        if self.columns:
+            own, beside = (
+                typeset(self.title, self.caption, self.columns, self.shown(rows), results.labels)
+                for rows in (table, with_published(self.name, table, results.settings))
+            )
+            texts += [as_markdown(own), as_latex(self.name, own)]
+            block = {"macro": "table", "name": self.name, "is_folded": self.is_folded, **beside._asdict()}
+        files = {path: text.encode() for path, text in zip(self.paths(results.settings), texts, strict=True)}
+        return Made(files, block)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FigureData(Output):
+    """The numbers behind a figure, where no table has them."""
+
+    rows: Callable[[Results], Iterable[Row]]
+
+    def paths(self, settings: Settings) -> list[str]:
+        return [f"figures/data/{self.name}.csv"]
+
+    def make(self, results: Results) -> Made:
+        from routeprobe.core.spreadsheet import as_csv
+
+        return Made({self.paths(results.settings)[0]: as_csv(results.table(self.rows)).encode()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Records(Output):
+    """Nested data that the page shows through a macro of its own."""
+
+    records: Callable[[Results], Iterable[Row]]
+    macro: str
+
+    def paths(self, settings: Settings) -> list[str]:
+        return [f"figures/data/{self.name}.json"]
+
+    def make(self, results: Results) -> Made:
+        records = list(self.records(results))
+        files = {self.paths(results.settings)[0]: json.dumps(records).encode()}
+        return Made(files, {"macro": self.macro, "records": records})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure(Output):
+    draw: Callable[[Results], Canvas]
+
+    def paths(self, settings: Settings) -> list[str]:
+        return figure_paths(self.name)
+
+    def make(self, results: Results) -> Made:
+        pdf, png = results.style.save(self.draw(results))
+        block = {"macro": "figure", "name": self.name, "title": self.title, "caption": self.caption}
+        files = dict(zip(figure_paths(self.name), (pdf, png), strict=True))
+        return Made(files, block | {"png": base64.b64encode(png).decode()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class FigurePerModel(Output):
+    draw: Callable[[Results, str], Canvas]
+
+    def paths(self, settings: Settings) -> list[str]:
+        return [path for model in settings.models for path in figure_paths(f"{self.name}_{model}")]
+
+    def make(self, results: Results) -> Made:
+        contents = [file for model in results.models for file in results.style.save(self.draw(results, model))]
+        return Made(dict(zip(self.paths(results.settings), contents, strict=True)))
+
+
+def figure_paths(name: str) -> list[str]:
+    return [f"figures/{name}.pdf", f"figures/{name}.png"]

@@ -1,0 +1,31 @@
+"""AUROC for many score vectors at once."""
+
+import numpy as np
+
+# Scores that differ only by the solver's rounding are ties, such as those of twins with one image.
+_DECIMALS = 9
+
+
+def auroc(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Signed, with ties counted as half. Claims are the last axis of both, and the other axes broadcast."""
+    labels, scores = np.broadcast_arrays(labels, rounded(scores))
+    order = np.argsort(scores, axis=-1)
+    ascending, positive = np.take_along_axis(scores, order, -1), np.take_along_axis(labels, order, -1)
+    count = scores.shape[-1]
+    places = np.arange(count)
+    starts_run = np.diff(ascending, prepend=-np.inf) > 0
+    ends_run = np.diff(ascending, append=np.inf) > 0
+    first = np.maximum.accumulate(np.where(starts_run, places, 0), axis=-1)
+    last = np.minimum.accumulate(np.where(ends_run, places, count)[..., ::-1], axis=-1)[..., ::-1]
+    positives = positive.sum(axis=-1)
+    wins = (positive * (first + last) / 2).sum(axis=-1) - positives * (positives - 1) / 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return wins / (positives * (count - positives))
+
+
+def rounded(scores: np.ndarray) -> np.ndarray:
+    return np.round(scores, _DECIMALS)
+
+
+def predictions(scores: np.ndarray) -> np.ndarray:
+    return (rounded(scores) > 0).astype(int)

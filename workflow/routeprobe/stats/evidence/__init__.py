@@ -1,0 +1,1 @@
+"""The exact tests of whether states hold the evidence, and the rule that makes verdicts of them."""

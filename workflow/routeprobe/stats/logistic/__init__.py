@@ -1,0 +1,1 @@
+"""The logistic probe: its features, its solvers and its held-out scores."""

@@ -1,0 +1,192 @@
+"""The HDF5 layout of activation and intervention files. docs/outputs.md describes it for users."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import atomic, digest
+from routeprobe.data.sets.counterbalance import is_counterbalanced
+
+FORMAT_VERSION = 1
+Measurements = dict[str, np.ndarray]
+"""By dataset name, an array with a row per claim."""
+MeasuredRows = Iterator[tuple[list[int], Measurements]]
+"""Batches, each with the rows of the file that it fills."""
+
+
+def open_activations(path: str | os.PathLike[str]) -> h5py.File:
+    """Open an activation file for reading. A damaged file, or one from a newer release, raises `ValueError`."""
+    try:
+        file = _open(path)
+    except (FileNotFoundError, PermissionError, IsADirectoryError):
+        raise
+    except OSError as error:
+        if "truncated" not in str(error) and h5py.is_hdf5(path):
+            raise InputError(f"{path} can't be opened: {error}") from None
+        raise InputError(
+            f"{path} is truncated or is not an HDF5 file. Copy it again, or delete it to extract it again."
+        ) from None
+    version = file.attrs.get("format_version")
+    if version != FORMAT_VERSION:
+        file.close()
+        if version is None:
+            raise InputError(f"{path} has no format_version, so routeprobe did not write it")
+        raise InputError(
+            f"{path} has format_version {version}; this release reads {FORMAT_VERSION}. Upgrade routeprobe."
+        )
+    return file
+
+
+def _open(path: str | os.PathLike[str]) -> h5py.File:
+    try:
+        # HDF5's own locks fail on some network file systems, and a finished file is never written again.
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return h5py.File(path, "r")  # This process has it open already, and HDF5 wants the same locking.
+
+
+def write_activations(
+    path: Path,
+    claim_count: int,
+    batches: Iterable[tuple[Sequence[int], Measurements]],
+    attributes: Mapping[str, Any],
+    evidence: Iterable[tuple[str, bytes]],
+) -> None:
+    """Join batches, each with its claims' rows, holding one batch in memory at a time."""
+    # Through a Python file, a full disk is an ordinary OSError.
+    with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+        for rows, measurements in batches:
+            for name, values in measurements.items():
+                _write_rows(file, name, rows, values, claim_count)
+        for name, content in evidence:
+            file[f"evidence/{name}"] = np.frombuffer(content, np.uint8)
+        file.attrs.update(attributes, format_version=FORMAT_VERSION)
+
+
+def as_attributes(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: json.dumps(v, sort_keys=True) if isinstance(v, dict) else v for name, v in values.items()}
+
+
+def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndarray, claim_count: int) -> None:
+    is_text = values.dtype.kind == "U"
+    if name not in file:
+        # Layers come first and storage is contiguous, so one layer is one read.
+        shape = (*values.shape[1:2], claim_count, *values.shape[2:])
+        # A claim that is taken from a file of an earlier release may lack a measure.
+        unknown = np.nan if values.dtype.kind == "f" else None
+        file.create_dataset(name, shape, h5py.string_dtype() if is_text else values.dtype, fillvalue=unknown)
+    dataset = file[name]
+    for row, value in zip(rows, values, strict=True):
+        if values.ndim > 1:
+            dataset[:, row] = value
+        else:
+            dataset[row] = str(value).replace("\0", "\ufffd") if is_text else value
+
+
+def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measurements:
+    """One claim, as `write_activations` takes it."""
+    found = {}
+
+    def visit(name: str, item: h5py.Dataset | h5py.Group) -> None:
+        if isinstance(item, h5py.Dataset) and name.startswith(prefixes):
+            dataset = item.asstr() if h5py.check_string_dtype(item.dtype) else item
+            found[name] = np.array([dataset[:, row] if item.ndim > 1 else dataset[row]])
+
+    file.visititems(visit)
+    return found
+
+
+def have_same_weights(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Of two files' attributes."""
+    first, second = (json.loads(attributes["fingerprint"]) for attributes in (one, other))
+    if "weights" in first and "weights" in second and ("whole" in first) != ("whole" in second):
+        is_same = first["weights"] == second["weights"]  # The first release recorded only a sample.
+    else:
+        is_same = one["revision"] == other["revision"]
+    return bool(is_same and first.get("adapter") == second.get("adapter"))
+
+
+class ClaimsView:
+    """A file's claims that have every format, or all of them."""
+
+    def __init__(self, path: Path, paired_only: bool = True) -> None:
+        self.path = path
+        with open_activations(path) as file:
+            self.attributes: dict[str, Any] = dict(file.attrs)
+            self.poolings: list[str] = list(file.get("hidden", []))
+            paired = file["paired"][:]
+        self._rows = np.flatnonzero(paired) if paired_only else np.arange(len(paired))
+        self.labels, self.groups = self.read("label"), self.read("group")
+
+    def has(self, name: str) -> bool:
+        with open_activations(self.path) as file:
+            return name in file
+
+    def read(self, name: str) -> np.ndarray:
+        """A dataset whose last axis is the claims."""
+        with open_activations(self.path) as file:
+            dataset = file[name]
+            values: np.ndarray = (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[...]
+        return values[..., self._rows]
+
+    def states(self, pooling: str, layer: int) -> np.ndarray:
+        with open_activations(self.path) as file:
+            states: np.ndarray = file[f"hidden/{pooling}"][layer][self._rows]
+        if not np.isfinite(states).all():
+            raise InputError(f"{self.path} holds a non-finite activation at layer {layer} of hidden/{pooling}")
+        return states
+
+    def attention_maps(self, rows: range) -> np.ndarray:
+        """(layers, claims, height, width), for a run of this view's claims."""
+        with open_activations(self.path) as file:
+            return file["attention/map"][:, self._rows[rows]]
+
+    def layers(self, pooling: str) -> "Layers":
+        return Layers(self, pooling)
+
+    @property
+    def signs(self) -> np.ndarray:
+        """Turns a margin for Supported into one for the correct label."""
+        return 2.0 * self.labels - 1
+
+    def all_states(self, pooling: str, layers: Sequence[int]) -> np.ndarray:
+        return np.stack([self.states(pooling, layer) for layer in layers])
+
+    @property
+    def evidence_ids(self) -> list[str]:
+        """Equal for claims that are shown the same evidence."""
+        return [digest(pair) for pair in zip(self.read("image"), self.read("table"), strict=True)]
+
+    @property
+    def is_counterbalanced(self) -> bool:
+        return is_counterbalanced(self.groups, self.read("claim"), self.evidence_ids, self.labels)
+
+    def evidence(self, name: str) -> bytes:
+        with open_activations(self.path) as file:
+            return bytes(file[f"evidence/{name}"][:])
+
+    def json_attribute(self, name: str) -> Any:
+        return json.loads(self.attributes[name])
+
+
+class Layers:
+    """One pooling's states as (layers, claims, width), read a layer at a time."""
+
+    def __init__(self, claims: ClaimsView, pooling: str) -> None:
+        self._claims, self._pooling = claims, pooling
+        with open_activations(claims.path) as file:
+            self._count = len(file[f"hidden/{pooling}"])
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, layer: int) -> np.ndarray:
+        return self._claims.states(self._pooling, layer)

@@ -1,0 +1,68 @@
+"""Files that are named by a key. All are zip archives, so one that was cut short is known at a glance."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from routeprobe.core import layout
+from routeprobe.core.archives import removed_if_damaged
+from routeprobe.core.digests import file_digest
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import write_bytes, write_text
+from routeprobe.store.activations import ClaimsView
+
+
+class Source(NamedTuple):
+    """A model run's file, and the key of the content that the plan means."""
+
+    path: str
+    key: str
+
+    def open(self, output: Path, paired_only: bool = True) -> ClaimsView:
+        if content_key(output, output / self.path) != self.key:
+            raise InputError(f"{output / self.path} changed after this run was planned. Run again.")
+        return ClaimsView(output / self.path, paired_only)
+
+
+def content_key(output: Path, path: Path) -> str:
+    """A hash of the file. Its probes are planned before it exists, so its job can give that hash another name."""
+    found = file_digest(path)
+    alias = output / layout.CONTENT_KEYS / found
+    return alias.read_text() if alias.exists() else found
+
+
+def name_content(output: Path, path: Path, key: str) -> None:
+    write_text(output / layout.CONTENT_KEYS / file_digest(path), key)
+
+
+def is_damaged(path: Path) -> bool:
+    return path.exists() and not zipfile.is_zipfile(path)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    write_bytes(path, content.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with removed_if_damaged(path), np.load(path) as arrays:
+        return dict(arrays)
+
+
+class Numbers:
+    """An archive of float64 members, each read and checked when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with removed_if_damaged(path):
+            self._archive = zipfile.ZipFile(path)
+        self.names = set(self._archive.namelist())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with removed_if_damaged(self._path):
+            return np.frombuffer(self._archive.read(name))

@@ -1,0 +1,158 @@
+"""A model run makes one HDF5 file. Its fingerprint holds hashes of all that decides the numbers, and nothing else."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from routeprobe.config.conditions import Condition, Role, shape_name
+from routeprobe.config.settings import AnswerSettings, DiagnosisSettings, GenerationSettings, ModelSettings, Settings
+from routeprobe.core import layout
+from routeprobe.core.digests import file_digest
+from routeprobe.core.files import digest
+from routeprobe.data.dataset import whole_groups
+from routeprobe.data.image_files import DRAWN_PREFIX, is_whole
+from routeprobe.data.prompts.building import Prompt, build_prompts
+from routeprobe.data.prompts.templates import Template
+from routeprobe.data.records import Claim, Dataset
+from routeprobe.store.activations import open_activations
+from routeprobe.store.keyed import Source
+
+Fingerprint = dict[str, str]
+# Raise it only when a release changes the values that it stores: users pay for that in GPU hours.
+METHOD_VERSION = 1
+# Content counts where it is known, so a moved dataset or checkpoint costs nothing. Otherwise its name does.
+_NAME_AND_CONTENT = {"source": "prompts", "checkpoint": "weights", "adapter_name": "adapter"}
+# The first release could show a system message as a printed list.
+_MISRENDERED = "[{'type': 'text', 'text': "
+
+
+class Run(BaseModel):
+    settings: Settings
+    model: str
+    shown: list[tuple[Condition, Template]]
+    """The run's own condition, then any other whose prompts it reads."""
+    path: str
+    weights: Fingerprint
+    """The parts for the checkpoint and the adapter, where those are folders."""
+    fetched: str
+    intervention: str | None = None
+    """The class that gives its trials, as `module:name`."""
+    method: dict[str, Any] = {}
+    """The intervention's settings that decide its numbers."""
+    planned: Fingerprint = {}
+    key: str = ""
+
+    @property
+    def condition(self) -> Condition:
+        return self.shown[0][0]
+
+    @property
+    def entry(self) -> ModelSettings:
+        return self.settings.model_registry[self.model]
+
+    @property
+    def source(self) -> Source:
+        return Source(self.path, self.key)
+
+    @property
+    def file(self) -> Path:
+        return Path(self.settings.output, self.path)
+
+    @property
+    def saved_folder(self) -> Path:
+        """Snakemake deletes a job's output, so unfinished batches and every finished file are also kept here."""
+        return self.file.parent / ".saved" / self.condition.name
+
+    @property
+    def images(self) -> Path:
+        return Path(self.settings.output, layout.IMAGES)
+
+    @property
+    def generation(self) -> GenerationSettings | None:
+        return self.settings.generation if self.condition.generates and not self.intervention else None
+
+    def claims(self, dataset: Dataset) -> list[Claim]:
+        if self.condition.shape:
+            return dataset.sets[shape_name(self.condition.shape)]
+        if self.intervention:
+            return whole_groups(dataset.paired_claims, self.settings.interventions.claims, self.settings.dataset.seed)
+        return dataset.claims if self.condition.has_unpaired_claims else dataset.paired_claims
+
+    def prompts(self, dataset: Dataset) -> list[list[Prompt]]:
+        """For each condition that is shown."""
+        claims = self.claims(dataset)
+        return [build_prompts(dataset, claims, *shown, self.settings.dataset) for shown in self.shown]
+
+    def fingerprint(self, dataset: Dataset | None) -> Fingerprint:
+        """The parts that can be known here. A laptop has no weights, and a first run has no data yet."""
+        parts = {"method": digest(self._method()), "source": digest(self._source())} | self.weights
+        parts["checkpoint"] = digest(_from_home(self.entry.checkpoint))
+        if self.entry.adapter:
+            parts["adapter_name"] = digest(_from_home(self.entry.adapter))
+        if dataset is not None:
+            prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
+            parts["prompts"] = digest(prompts)
+            names = sorted({p.image for p in prompts if p.image and p.image.startswith(DRAWN_PREFIX)})
+            if all(is_whole(self.images / name) for name in names):
+                parts["drawings"] = digest([file_digest(self.images / name) for name in names])
+        return parts
+
+    def _method(self) -> dict[str, Any]:
+        # Stored fingerprints must stay valid, so a later setting enters only where it is not at its default.
+        entry, answers = self.entry, self.settings.answers
+        later = {"answers": answers != AnswerSettings() and answers.model_dump(), "adapter": bool(entry.adapter)}
+        return {
+            "version": METHOD_VERSION,
+            "dtype": entry.dtype,
+            "layers": entry.layers,
+            "revision": entry.revision,
+            "image": entry.image if any(condition.image for condition, _ in self.shown) else None,
+            "generation": self.generation and self.generation.model_dump(),
+            "window": None,
+            "stride": None,
+            **self.method,
+            **{name: value for name, value in later.items() if value},
+        }
+
+    def _source(self) -> list[Any]:
+        dataset, diagnosis = self.settings.dataset, self.settings.diagnosis
+        name: list[Any] = [dataset.source, dataset.limit, dataset.seed]
+        # A public dataset is the same wherever it lies.
+        if dataset.source == "custom" and dataset.path:
+            name += [_from_home(dataset.path), dataset.decimal, *filter(None, [dataset.separator, dataset.skip_labels])]
+            name += [
+                [c.image, c.text] for c, _ in self.shown if c.format and c.format.name in self.settings.format_registry
+            ]
+        if dataset.source == "comparisons":
+            name.append(diagnosis.shape[0])
+        if self.condition.role is Role.SETS:
+            name.append(diagnosis.sets)
+        if self.condition.role is Role.SETS or dataset.source == "comparisons":
+            name += [skill for skill in diagnosis.skills if skill not in DiagnosisSettings().skills]
+        limit = self.settings.interventions.claims if self.intervention and not self.condition.shape else None
+        return [name, [template for _, template in self.shown], limit]
+
+
+def deciding_parts(parts: Mapping[str, str]) -> Fingerprint:
+    return {name: value for name, value in parts.items() if _NAME_AND_CONTENT.get(name) not in parts}
+
+
+def matches(recorded: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    # The first release recorded only a sample of large weights.
+    known = {name: part for name, part in deciding_parts(wanted).items() if name != "whole" or name in recorded}
+    return known.items() <= recorded.items()
+
+
+def recorded_fingerprint(path: Path) -> Fingerprint:
+    with open_activations(path) as file:
+        if "prompt" in file and _MISRENDERED in file["prompt"].asstr()[0][:200]:
+            return {}
+        return dict(json.loads(file.attrs.get("fingerprint", "{}")))
+
+
+def _from_home(path: str) -> str:
+    """`~/claims.csv` names one thing on the cluster and on the laptop."""
+    return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path

@@ -1,0 +1,45 @@
+"""What an analysis is given: the settings, and the files that hold the study's numbers."""
+
+from pydantic import BaseModel
+
+from routeprobe.config.conditions import Condition
+from routeprobe.config.settings import Settings
+from routeprobe.data.sets.cutting import Values
+from routeprobe.store.keyed import Source
+
+
+class Study(BaseModel):
+    """Files are listed by model and then by condition, as paths under `output`."""
+
+    settings: Settings
+    conditions: list[Condition]
+    """Those that ran on the study's own claims."""
+    activations: dict[str, dict[str, Source]]
+    sets: dict[str, dict[str, Source]] = {}
+    interventions: dict[str, dict[str, dict[str, Source]]] = {}
+    """By intervention first."""
+    probes: dict[str, dict[str, list[str]]] = {}
+    inner_folds: dict[str, dict[str, str]] = {}
+    permutations: dict[str, dict[str, str]] = {}
+    transfer: dict[str, str] = {}
+    evidence_tests: dict[str, str] = {}
+    similarity: dict[str, str] = {}
+    columns: dict[str, dict[str, str]] = {}
+    """By claim id, the claims file's other columns."""
+    table_values: dict[str, Values | None] = {}
+    """By claim id, where the claims are counterbalanced sets."""
+    variants: dict[str, "Study"] = {}
+
+    def model_files(self) -> list[str]:
+        kinds = [self.activations, self.sets, *self.interventions.values()]
+        paths = [source.path for files in kinds for sources in files.values() for source in sources.values()]
+        return list(dict.fromkeys(paths + [path for study in self.variants.values() for path in study.model_files()]))
+
+    def stored_files(self) -> list[str]:
+        paths = [path for files in self.probes.values() for blocks in files.values() for path in blocks]
+        paths += [
+            path for kind in (self.inner_folds, self.permutations) for files in kind.values() for path in files.values()
+        ]
+        paths += [*self.transfer.values(), *self.evidence_tests.values(), *self.similarity.values()]
+        paths += [path for study in self.variants.values() for path in study.stored_files()]
+        return list(dict.fromkeys(paths))
