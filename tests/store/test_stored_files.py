@@ -52,3 +52,9 @@ def test_it_needs_no_weights_or_data(folder):
     jobs = jobs_in(snakemake(folder, "--configfile", "settings.yaml", "--dry-run"))
     assert "render" in jobs
     assert not {"extract", "intervene", "fetch_model"} & set(jobs)
+
+
+def test_the_second_releases_folder_needs_no_model_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "second-release", tmp_path / "study"))
+    config = yaml.safe_load(Path("settings.yaml").read_text())
+    assert not planned(config).runs.missing
