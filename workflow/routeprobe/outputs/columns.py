@@ -10,6 +10,8 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
 
+NOT_MADE = "not_made"
+"""The column that says, in a full sentence, why a test of its row could not be made. It is empty where all were."""
 FLIP_MARK = "†"
 INTERVALS = "Brackets are 95% intervals over groups."
 BANDS = "Bands are 95% intervals over groups."

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from routeprobe.core.latex import escape_latex
-from routeprobe.outputs.columns import FLIP_MARK, Column
+from routeprobe.outputs.columns import FLIP_MARK, NOT_MADE, Column, p_value
 
 _FLIP_NOTE = f"{FLIP_MARK} Flipped: the signed AUROC was under 50, so the score and the predictions were reversed."
+_DASH = "–"
 _ROWS_PER_PAGE = 44
 
 
@@ -20,6 +21,8 @@ class Typeset(NamedTuple):
     is_text: list[bool]
     blocks: list[tuple[str, list[list[str]]]]
     """Rows under a model's name, or under no name where the model is a column."""
+    notes: list[str]
+    """Sentences that stand under the table: why a test was not made."""
 
 
 def typeset(
@@ -39,15 +42,24 @@ def typeset(
     ]
     if any(column.flip and table[column.flip].any() for column in columns):
         caption += f" {_FLIP_NOTE}"
-    if any(pd.isna(table[column.source]).any() for column in declared):
+    if any(_DASH in row for _, rows in blocks for row in rows):
         caption += " A dash is undefined, or does not apply."
-    return Typeset(title, caption, [c.heading for c in columns], [c.style is None for c in columns], blocks)
+    reasons = dict.fromkeys(_reason(row) for _, row in table.iterrows())
+    notes = [f"Not made: {reason}" for reason in reasons if reason]
+    return Typeset(title, caption, [c.heading for c in columns], [c.style is None for c in columns], blocks, notes)
+
+
+def _reason(row: pd.Series) -> str:
+    """Return why a test of the row was not made, or nothing where all were."""
+    reason = row.get(NOT_MADE)
+    return reason if isinstance(reason, str) else ""
 
 
 def _cell(row: pd.Series, column: Column, labels: Mapping[str, str]) -> str:
     value = row[column.source]
     if pd.isna(value):
-        return "–"
+        is_test = column.style is p_value or (column.style is not None and _reason(row))
+        return "not made" if is_test and not column.source.startswith("published_") else _DASH
     if column.style is None:
         return " ".join(str(value if column.labels is None else {**labels, **column.labels}[value]).split())
     text = column.style(value) + FLIP_MARK * bool(column.flip and row[column.flip])
@@ -64,9 +76,8 @@ def as_markdown(table: Typeset) -> str:
     has_names = bool(table.blocks[0][0])
     rule = "|" + "|".join(" --- " if is_text else " ---: " for is_text in [True] * has_names + table.is_text) + "|"
     rows = [line([model] * has_names + row) for model, block in table.blocks for row in block]
-    return "\n".join(
-        [line(["Model"] * has_names + table.headings), rule, *rows, "", f"**{table.title}.** {table.caption}", ""]
-    )
+    grid = "\n".join([line(["Model"] * has_names + table.headings), rule, *rows])
+    return "\n\n".join([grid, *table.notes, f"**{table.title}.** {table.caption}"]) + "\n"
 
 
 def as_latex(name: str, table: Typeset) -> str:
@@ -79,7 +90,7 @@ def as_latex(name: str, table: Typeset) -> str:
     rows = [(model, row) for model, block in table.blocks for row in block]
     lines = []
     for start in range(0, len(rows), _ROWS_PER_PAGE):
-        caption = f"{table.title}, continued." if start else f"{table.title}. {table.caption}"
+        caption = f"{table.title}, continued." if start else " ".join([f"{table.title}.", table.caption, *table.notes])
         body = [rf"\begin{{tabular}}{{{''.join('l' if is_text else 'r' for is_text in table.is_text)}}}"]
         body += [r"\toprule", line(table.headings)]
         current = None
