@@ -17,9 +17,10 @@ from routeprobe.diagnosis import (
     plain_sentence,
     undiagnosed,
 )
+from routeprobe.diagnosis.probe import Targets, best_fit
+from routeprobe.diagnosis.resampling import Resampler
 from routeprobe.diagnosis.stages import Stage, Stages
-from routeprobe.stats.resampling import Resampler
-from routeprobe.stats.ridge import PENALTIES, Targets, best_fit
+from routeprobe.stats.ridge import PENALTIES
 
 
 def planted(reaches=5, sets=24, seed=0, width=12):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from routeprobe.diagnosis.measurements import MAX_SETS, SetMeasurements
+from routeprobe.diagnosis.resampling import Resampler
 from routeprobe.diagnosis.rule import INCONCLUSIVE, diagnose
 from routeprobe.diagnosis.stages import MIN_SETS, STAGES, TooFewSets, measure_stages
 from routeprobe.diagnosis.wording import next_step, reason
-from routeprobe.stats.resampling import Resampler
 
 
 def diagnosis_row(sets: SetMeasurements, folds: int, resamples: int, seed: int) -> dict[str, Any]:

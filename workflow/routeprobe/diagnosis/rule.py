@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from routeprobe.diagnosis.resampling import Resampler
 from routeprobe.diagnosis.stages import Stages
-from routeprobe.stats.resampling import Resampler
 
 FAULTS = {
     "seen": "not seen",

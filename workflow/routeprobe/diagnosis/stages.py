@@ -7,14 +7,13 @@ import numpy as np
 
 from routeprobe.core.errors import InputError
 from routeprobe.diagnosis.measurements import Layers, SetMeasurements, arrange
-from routeprobe.stats.ridge import Targets, best_fit, better_of
+from routeprobe.diagnosis.probe import Targets, best_fit, better_of
+from routeprobe.stats.ridge import without_traces
 
 STAGES = ("seen", "computed", "routed", "preferred", "answered")
 MIN_SETS = 8
 EXCHANGES = 999
-# Standardising would turn a trace of a millionth into a clear signal, though the model can make no use of it.
-# So a change counts only if it would outlast bfloat16, in which models usually run.
-_STATE_RESOLUTION, _MARGIN_RESOLUTION = 2.0**-9, 0.01
+_MARGIN_RESOLUTION = 0.01  # A smaller change would not outlast bfloat16, in which models usually run.
 _SIDES = np.array([1.0, -1.0, 1.0, -1.0])
 
 
@@ -74,14 +73,6 @@ def _stage(scores: np.ndarray) -> Stage:
 
 def _layers(states: Layers, rows: np.ndarray) -> Iterator[np.ndarray]:
     return (np.asarray(states[layer])[rows.ravel()] for layer in range(len(states)))
-
-
-def without_traces(states: np.ndarray) -> np.ndarray:
-    """For one token's states. In a mean over many tokens, a small change may be a large one in a single token."""
-    # The median is not moved by the few massive features that many models have.
-    least = _STATE_RESOLUTION * np.median(np.abs(states[::4]))
-    with np.errstate(invalid="ignore"):  # The probe refuses what is not finite.
-        return states * (states.std(axis=0, dtype=float) > least)
 
 
 def _table_targets(values: np.ndarray | None, rows: np.ndarray) -> Targets | None:
