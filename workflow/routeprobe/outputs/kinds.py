@@ -41,12 +41,17 @@ class Output:
     section: Section
     title: str = ""
     caption: str = ""
+    """It goes into the user's own paper with the title, so neither speaks of "the paper"."""
+    in_paper: str = ""
+    """What it corresponds to in Kumar et al., such as "Table 2". Only the page says so."""
     place: float = 100
     """Orders a section on the page."""
     applies: Callable[[Settings], object] = lambda settings: True
     findings: Callable[[Results], Iterable[Finding]] = lambda results: ()
     notices: Callable[[Results], Iterable[str]] = lambda results: ()
-    """What a reader must know before trusting the numbers."""
+    """What a reader must know before trusting the numbers. They stand at the top of the section."""
+    bears_on_result: bool = False
+    """Whether the notices qualify the study's own result, and so stand beside that instead."""
 
     def paths(self, settings: Settings) -> list[str]:
         raise NotImplementedError
