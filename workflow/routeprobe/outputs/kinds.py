@@ -47,6 +47,8 @@ class Output:
     place: float = 100
     """Orders a section on the page."""
     applies: Callable[[Settings], object] = lambda settings: True
+    heading: Callable[[Results], str] | None = None
+    """Gives the section's heading, where that depends on the results."""
     findings: Callable[[Results], Iterable[Finding]] = lambda results: ()
     notices: Callable[[Results], Iterable[str]] = lambda results: ()
     """What a reader must know before trusting the numbers. They stand at the top of the section."""
