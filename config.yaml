@@ -48,10 +48,12 @@ prompts:  # paths of your own templates; null takes the paper's, in resources/pr
   chain_of_thought: null
   chart_captions: false   # put "Image Caption: ..." after each chart
 
-answers:  # the words that the prompts ask for
-  supported: Supported
+answers:
+  kind: binary          # the kind of answer
+  supported: Supported  # the two words that the prompts ask for
   refuted: Refuted
-  prefix: "<ans> "  # what the model writes before its answer
+  prefix: "<ans> "      # what the model writes before its answer
+  follow_up: false      # where a response can't be read, ask the model for its final answer
 
 generation:  # always greedy
   max_new_tokens: 1024

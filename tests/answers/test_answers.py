@@ -1,7 +1,7 @@
 import pytest
 
 from routeprobe import parse_answer
-from routeprobe.answers.parsing import parse_response
+from routeprobe.answers.binary import BINARY, Binary
 
 S, R = "Supported", "Refuted"
 
@@ -244,7 +244,7 @@ def test_words_that_cant_be_told_apart_are_refused(words):
     ],
 )
 def test_the_prompt_shows_whether_the_template_opened_a_block(prompt, response, label):
-    assert parse_response(prompt, response) == label
+    assert BINARY.parse(prompt, response) == label
 
 
 @pytest.mark.parametrize(
@@ -258,4 +258,4 @@ def test_the_prompt_shows_whether_the_template_opened_a_block(prompt, response, 
     ],
 )
 def test_the_answer_may_follow_the_users_prefix(prefix, response, label):
-    assert parse_response("", response, "Ja", "Nein", prefix) == label
+    assert Binary(supported="Ja", refuted="Nein", prefix=prefix).parse("", response) == label

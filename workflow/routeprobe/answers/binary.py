@@ -1,6 +1,70 @@
-"""The two labels of a claim."""
+"""Binary claims: the model says whether the evidence supports a claim or refutes it."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.marks import marked_or_plain
+from routeprobe.answers.prose import prose_reader
 
 Label = Literal["Supported", "Refuted"]
 LABELS: tuple[Label, Label] = ("Supported", "Refuted")
+
+
+def _as_word(value: object) -> object:
+    # YAML reads a bare Yes or No as a boolean.
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return value.strip() if isinstance(value, str) else value
+
+
+Word = Annotated[str, BeforeValidator(_as_word), Field(min_length=1, max_length=80)]
+
+
+class Binary(AnswerKind):
+    """An answer that is one of two words."""
+
+    kind: str = "binary"
+    """The kind of answer, by the name of its module in routeprobe/answers."""
+    supported: Word = "Supported"
+    """The word that the prompts ask for where the claim is true."""
+    refuted: Word = "Refuted"
+    """The word that they ask for where it is false."""
+
+    labels = ("Refuted", "Supported")
+    spellings = {
+        **dict.fromkeys("supports support true yes 1 1.0".split(), "Supported"),
+        **dict.fromkeys("refutes refute false no 0 0.0".split(), "Refuted"),
+    }
+
+    @model_validator(mode="after")
+    def _words_differ(self) -> Self:
+        if self.supported.casefold() == self.refuted.casefold():
+            raise ValueError("supported and refuted should be different words")
+        return self
+
+    def read(self, text: str) -> str | None:
+        return marked_or_plain(text, self.prefix, prose_reader(self.supported, self.refuted))
+
+    def written(self, label: str) -> str:
+        return (self.refuted, self.supported)[self.code(label)]
+
+    @property
+    def recorded(self) -> dict[str, str]:
+        # Stored fingerprints hold these three, and must stay valid.
+        return {"supported": self.supported, "refuted": self.refuted, "prefix": self.prefix}
+
+
+KIND = Binary
+BINARY = Binary()
+"""The kind at its defaults, which is the paper's."""
+
+
+def parse_answer(text: str, supported: str = "Supported", refuted: str = "Refuted") -> str | None:
+    """Return "Supported", "Refuted", or None where the response gives no clear verdict.
+
+    `supported` and `refuted` are the words that the model was asked to answer with. A think block is set aside. The
+    last <ans> or box that holds a label wins. Without one, plain verdicts count if they all agree.
+    """
+    return Binary.model_construct(supported=supported, refuted=refuted).parse("", text)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from routeprobe.answers.binary import Label
 from routeprobe.core.errors import InputError
+
+Label = str
 
 # The patterns read lower-case words and marks, one space apart, with S and R in place of the two answer words.
 _ADVERBS = (

@@ -4,7 +4,6 @@ import tempfile
 from itertools import groupby
 from pathlib import Path
 
-from routeprobe.answers.parsing import parse_response
 from routeprobe.config.conditions import Role
 from routeprobe.core.errors import InputError
 from routeprobe.data.dataset import load_source
@@ -14,7 +13,6 @@ from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
 from routeprobe.model.loading.load import choose_placement, load_model
 from routeprobe.model.reader import Reader
 from routeprobe.plan.planner import Plan
-from routeprobe.store.responses import LABEL_NAMES
 
 _PER_LABEL = 2
 
@@ -35,17 +33,17 @@ def run_pilot(plan: Plan) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 for image in {prompt.image for prompt in prompts if prompt.image}:
                     Path(folder, image).write_bytes(images.makers[image]())
-                reader, words = Reader(model, open_encoder(run, checkpoint, Path(folder))), run.settings.answers
+                reader, kind = Reader(model, open_encoder(run, checkpoint, Path(folder))), run.settings.answers
                 for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
                     for row, response, stop in zip(
                         rows, measured["response"].tolist(), measured["stop_reason"], strict=True
                     ):
                         prompt = prompts[row]
                         text = reader.encoder.text(prompt)
-                        answer = parse_response(text, response, words.supported, words.refuted, words.prefix)
+                        answer = kind.parse(text, response)
                         unparsed, total = unparsed + (answer is None), total + 1
                         print(
-                            f"  {prompt.claim_id!r}, labelled {LABEL_NAMES[prompt.label]}: {prompt.text_of('claim')!r}"
+                            f"  {prompt.claim_id!r}, labelled {kind.names[prompt.label]}: {prompt.text_of('claim')!r}"
                         )
                         print(f"    response{' (cut off)' * (stop == 'length')}: {response!r}")
                         print(f"    parsed as: {answer or 'unparsed'}")

@@ -1,9 +1,13 @@
 """Every setting with its default. The JSON schema is generated from these models."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SerializeAsAny, model_validator
 
+from routeprobe.answers import kinds
+from routeprobe.answers.binary import BINARY, Binary
+from routeprobe.answers.kind import AnswerKind
 from routeprobe.config.conditions import (
     BASIC_CHART,
     BUILT_IN_FORMATS,
@@ -29,7 +33,6 @@ from routeprobe.config.values import (
     Positive,
     Section,
     Texts,
-    Word,
     as_shapes,
     layer_choice,
     no_repeats,
@@ -122,19 +125,18 @@ class GenerationSettings(Section):
     """Replaces the checkpoint's own penalty. Decoding is always greedy."""
 
 
-class AnswerSettings(Section):
-    """The words that the prompts ask for."""
+AnswerSettings = Binary
 
-    supported: Word = "Supported"
-    refuted: Word = "Refuted"
-    prefix: str = "<ans> "
-    """What the model writes before its answer."""
 
-    @model_validator(mode="after")
-    def _words_differ(self) -> Self:
-        if self.supported.casefold() == self.refuted.casefold():
-            raise ValueError("supported and refuted should be different words")
-        return self
+def _of_its_kind(value: object) -> object:
+    if not isinstance(value, Mapping):
+        return value
+    name = str(value.get("kind", BINARY.kind))
+    if name not in kinds():
+        raise ValueError(f"unknown kind {name!r}; there are {', '.join(kinds())}")
+    # config.yaml shows the default kind's own settings, and every study inherits them from there.
+    inherited = BINARY.model_dump(exclude=set(kinds()[name].model_fields))
+    return kinds()[name].model_validate({key: one for key, one in value.items() if (key, one) not in inherited.items()})
 
 
 class ExtractionSettings(Section):
@@ -227,7 +229,9 @@ class Settings(Section):
     chain_of_thought: bool = True
     """Also run basic charts with the chain-of-thought prompt."""
     prompts: PromptSettings = PromptSettings()
-    answers: AnswerSettings = AnswerSettings()
+    answers: Annotated[SerializeAsAny[AnswerKind], BeforeValidator(_of_its_kind, json_schema_input_type=Binary)] = (
+        BINARY
+    )
     generation: GenerationSettings = GenerationSettings()
     extraction: ExtractionSettings = ExtractionSettings()
     probe: ProbeSettings = ProbeSettings()

@@ -48,7 +48,7 @@ def provenance(run: Run, placement: Placement) -> dict[str, Any]:
         "dataset": run.settings.dataset.model_dump(),
         "prompt_template": run.shown[0][1]._asdict(),
         "answer_prefix": run.settings.answers.prefix,
-        "answers": run.settings.answers.model_dump(),
+        "answers": run.settings.answers.recorded,
         "decoding": {"strategy": "greedy", **run.generation.model_dump()} if run.generation else {},
         "image_options": run.entry.image,
         "method": METHOD_VERSION,

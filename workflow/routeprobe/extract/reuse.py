@@ -11,8 +11,8 @@ from typing import Any
 
 import h5py
 
+from routeprobe.answers.binary import BINARY
 from routeprobe.config.poolings import POOLINGS
-from routeprobe.config.settings import AnswerSettings
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX
@@ -94,5 +94,5 @@ class Reusable:
         return self._drawings.get(drawing, "unknown")
 
 
-def _answers(attributes: Mapping[str, Any]) -> AnswerSettings:
-    return AnswerSettings.model_validate_json(attributes.get("answers", "{}"))
+def _answers(attributes: Mapping[str, Any]) -> dict[str, str]:
+    return json.loads(attributes["answers"]) if "answers" in attributes else BINARY.recorded

@@ -1,32 +1,46 @@
-"""A file's responses as labels."""
+"""A file's responses as the codes of their answers."""
 
 from collections import Counter
 
 import numpy as np
 
-from routeprobe.answers.parsing import parse_response
-from routeprobe.config.settings import AnswerSettings
+from routeprobe.answers.binary import BINARY
+from routeprobe.answers.kind import UNPARSED, AnswerKind
 from routeprobe.core.errors import quoted
-from routeprobe.stats.bootstrap import UNPARSED
 from routeprobe.store.activations import ClaimsView
 
-LABEL_NAMES = {1: "Supported", 0: "Refuted", UNPARSED: "unparsed"}
+LABEL_NAMES = BINARY.names
 MANY_UNPARSED = 0.2
+FOLLOW_UP_MARGIN = "follow_up_margin"
+"""The dataset with the margin of the final answer that the model was asked for. NaN where it was not asked."""
 
 
-def answers(claims: ClaimsView, words: AnswerSettings) -> np.ndarray:
-    codes = {"Supported": 1, "Refuted": 0, None: UNPARSED}
-    pairs = zip(claims.read("prompt"), claims.read("response"), strict=True)
-    return np.array([codes[parse_response(*pair, words.supported, words.refuted, words.prefix)] for pair in pairs])
+def answers(claims: ClaimsView, kind: AnswerKind) -> np.ndarray:
+    """The code of the answer that is read from each response, or `UNPARSED`, as (claims,)."""
+    rows = zip(claims.read("prompt"), claims.read("response"), claims.labels.tolist(), strict=True)
+    return np.array([kind.score(kind.parse(prompt, response), label) for prompt, response, label in rows])
 
 
-def unparsed_warning(claims: ClaimsView, words: AnswerSettings) -> str | None:
-    unparsed = claims.read("response")[answers(claims, words) == UNPARSED]
+def follow_up_answers(claims: ClaimsView, kind: AnswerKind) -> np.ndarray:
+    """The code of the final answer that the model gave when asked, as (claims,).
+
+    It is `UNPARSED` where the response itself was read, where the two answers tie, and without `answers.follow_up`.
+    """
+    if not (kind.follow_up and claims.has(FOLLOW_UP_MARGIN)):
+        return np.full(len(claims.labels), UNPARSED)
+    margins = claims.read(FOLLOW_UP_MARGIN)
+    is_given = (answers(claims, kind) == UNPARSED) & np.isfinite(margins) & (margins != 0)
+    return np.where(is_given, margins > 0, UNPARSED)
+
+
+def unparsed_warning(claims: ClaimsView, kind: AnswerKind) -> str | None:
+    """A warning with the commonest unparsed responses, if there are so many that the accuracy says little."""
+    unparsed = claims.read("response")[answers(claims, kind) == UNPARSED]
     if len(unparsed) <= MANY_UNPARSED * len(claims.labels):
         return None
     commonest = Counter(" ".join(response.split()) for response in unparsed).most_common(3)
     return (
         f"{len(unparsed)} of {len(claims.labels)} answers are unparsed, so the accuracy says little. The commonest are "
         f"{', '.join(f'{quoted(text, 60)} ({count})' for text, count in commonest)}. The parser looks for "
-        f"{words.supported!r} or {words.refuted!r}; if the model uses other words, set `answers`."
+        f"{kind.choices}; if the model uses other words, set `answers`."
     )

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from routeprobe.answers.binary import BINARY
 from routeprobe.config.conditions import Condition, Role, shape_name
-from routeprobe.config.settings import AnswerSettings, DiagnosisSettings, GenerationSettings, ModelSettings, Settings
+from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, ModelSettings, Settings
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.files import digest
@@ -83,8 +84,8 @@ class Run(BaseModel):
 
     def prompts(self, dataset: Dataset) -> list[list[Prompt]]:
         """For each condition that is shown."""
-        claims = self.claims(dataset)
-        return [build_prompts(dataset, claims, *shown, self.settings.dataset) for shown in self.shown]
+        claims, settings = self.claims(dataset), self.settings
+        return [build_prompts(dataset, claims, *shown, settings.dataset, settings.answers) for shown in self.shown]
 
     def fingerprint(self, dataset: Dataset | None) -> Fingerprint:
         """The parts that can be known here. A laptop has no weights, and a first run has no data yet."""
@@ -102,8 +103,8 @@ class Run(BaseModel):
 
     def _method(self) -> dict[str, Any]:
         # Stored fingerprints must stay valid, so a later setting enters only where it is not at its default.
-        entry, answers = self.entry, self.settings.answers
-        later = {"answers": answers != AnswerSettings() and answers.model_dump(), "adapter": bool(entry.adapter)}
+        entry, answers = self.entry, self.settings.answers.recorded
+        later = {"answers": answers != BINARY.recorded and answers, "adapter": bool(entry.adapter)}
         return {
             "version": METHOD_VERSION,
             "dtype": entry.dtype,

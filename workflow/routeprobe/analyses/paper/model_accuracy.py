@@ -7,24 +7,29 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from routeprobe.answers.kind import UNPARSED
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, count, ranged
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import PAPER
 from routeprobe.results.results import Results, Row
-from routeprobe.stats.bootstrap import UNPARSED
 from routeprobe.store.responses import answers, unparsed_warning
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+def _said(label: str) -> str:
+    return f"said_{label.lower()}"
+
+
 def rows(results: Results) -> Iterator[Row]:
+    kind = results.settings.answers
     for cell in results.answered:
         sets = {"paired": (cell.claims, results.bootstrap)}
         if len(cell.all_claims.labels) > len(cell.labels):
             sets["all"] = (cell.all_claims, results.bootstrap_of(cell.all_claims))
         for name, (claims, bootstrap) in sets.items():
-            given = answers(claims, results.settings.answers)
+            given = answers(claims, kind)
             yield {
                 **cell.names,
                 "claims": name,
@@ -33,8 +38,7 @@ def rows(results: Results) -> Iterator[Row]:
                 **bootstrap.macro_f1(given).columns("macro_f1"),
                 "unparsed": np.sum(given == UNPARSED),
                 "truncated": np.sum(claims.read("stop_reason") == "length"),
-                "said_supported": np.sum(given == 1),
-                "said_refuted": np.sum(given == 0),
+                **{_said(label): np.sum(given == kind.code(label)) for label in reversed(kind.labels)},
             }
 
 
@@ -49,11 +53,12 @@ def notices(results: Results) -> Iterator[str]:
             for _, row in affected.iterrows()
         )
 
-    words = results.settings.answers
+    kind = results.settings.answers
     for model, table in (
         results.table(rows).drop_duplicates(["model", "format"], keep="last").groupby("model", sort=False)
     ):
-        for word, other in ((words.supported, "said_refuted"), (words.refuted, "said_supported")):
+        for label in reversed(kind.labels):
+            word, other = kind.written(label), _said(kind.foil(label))
             if len(one_sided := table[(table[other] == 0) & (table["unparsed"] < table["n"])]):
                 yield (
                     f"{model} gave one answer, {word}, to every claim that it answered, under: {listed(one_sided)}. "

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from routeprobe.answers.binary import BINARY
+from routeprobe.answers.kind import AnswerKind
 from routeprobe.config.conditions import CHART_FORMATS, TABLE, Condition, Role
 from routeprobe.config.settings import DatasetSettings
 from routeprobe.data.prompts.mismatch import mismatched_sources
@@ -31,7 +33,12 @@ class Prompt(NamedTuple):
 
 
 def build_prompts(
-    dataset: Dataset, claims: Sequence[Claim], condition: Condition, template: Template, settings: DatasetSettings
+    dataset: Dataset,
+    claims: Sequence[Claim],
+    condition: Condition,
+    template: Template,
+    settings: DatasetSettings,
+    kind: AnswerKind = BINARY,
 ) -> list[Prompt]:
     sources = claims
     if condition.role is Role.MISMATCHED and condition.format:
@@ -39,7 +46,7 @@ def build_prompts(
     return [
         Prompt(
             claim.id,
-            int(claim.label == "Supported"),
+            kind.code(claim.label),
             claim.group,
             condition.role is Role.SETS or claim.id in dataset.paired,
             template.system,

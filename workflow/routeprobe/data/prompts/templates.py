@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from routeprobe.answers.binary import BINARY
 from routeprobe.config.conditions import BUILT_IN_FORMATS, Condition, Role
 from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError
@@ -23,7 +24,7 @@ def load_template(settings: Settings, condition: Condition) -> Template:
     path = Path(own or SHIPPED / f"resources/prompts/{name}.txt")
     user = read_text(path).strip()
     if not own:
-        user = user.replace("Supported or Refuted", f"{settings.answers.supported} or {settings.answers.refuted}")
+        user = user.replace(BINARY.choices, settings.answers.choices)
     slot = "{table}"
     if condition.format and condition.format.name not in BUILT_IN_FORMATS:
         user, slot = user.replace("{text}", "{table}"), "{text}"
