@@ -50,8 +50,8 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     evidence = [_evidence(claim, formats) for claim in paired]
     dataset.notes += _split_evidence_notes(paired, evidence)
     groups, wordings, labels = zip(*((claim.group, claim.claim, claim.label) for claim in paired), strict=True)
-    dataset.is_counterbalanced = is_counterbalanced(groups, wordings, evidence, labels)
-    if settings.set_conditions and (not dataset.is_counterbalanced or len(settings.diagnosis.shape) > 1):
+    dataset.has_own_sets = is_counterbalanced(groups, wordings, evidence, labels)
+    if settings.set_conditions and (not dataset.has_own_sets or len(settings.diagnosis.shape) > 1):
         _add_sets(dataset, settings, [format for format in formats if format.is_made_from_table], images)
     return dataset, images
 

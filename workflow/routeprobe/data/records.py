@@ -38,13 +38,18 @@ class Dataset(BaseModel):
     """By claim id, why it lacks a format."""
     sets: dict[str, list[Claim]] = {}
     """By shape, the diagnosis's claims. Empty where the study's own claims are counterbalanced sets."""
-    is_counterbalanced: bool = False
+    has_own_sets: bool = False
+    """Whether enough of the paired claims are in whole counterbalanced sets for those to be diagnosed."""
     notes: list[str] = []
     """What the user should know about the data."""
 
     @field_serializer("paired")
     def _in_order(self, ids: set[str]) -> list[str]:
         return sorted(ids)
+
+    @property
+    def is_counterbalanced(self) -> bool:
+        return self.has_own_sets
 
     @property
     def paired_claims(self) -> list[Claim]:

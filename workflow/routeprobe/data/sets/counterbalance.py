@@ -4,15 +4,39 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import combinations
 
+import numpy as np
 
-def is_counterbalanced(
+MIN_SETS = 8
+"""The fewest sets that can be diagnosed."""
+
+
+def in_whole_sets(
     groups: Iterable[Hashable], wordings: Iterable[Hashable], evidence: Iterable[Hashable], labels: Iterable[Hashable]
-) -> bool:
-    """Whether every group is two wordings by two pieces of evidence, with the labels crossed."""
-    members = defaultdict(list)
-    for group, *claim in zip(groups, wordings, evidence, labels, strict=True):
+) -> np.ndarray:
+    """Return (claims,): whether each one's group is two wordings by two pieces of evidence, with the labels crossed."""
+    claims, members = list(zip(groups, wordings, evidence, labels, strict=True)), defaultdict(list)
+    for group, *claim in claims:
         members[group].append(claim)
-    return bool(members) and all(map(_is_crossed, members.values()))
+    whole = {group for group, four in members.items() if _is_crossed(four)}
+    return np.array([group in whole for group, *_ in claims], bool)
+
+
+def is_mostly_sets(is_whole: np.ndarray) -> bool:
+    """Return whether whole sets hold more than half of the claims, so that they can stand for the study."""
+    return bool(2 * is_whole.sum() > len(is_whole))
+
+
+def has_own_sets(is_whole: np.ndarray) -> bool:
+    """Return whether a study's whole sets are the diagnosis's, so that none are drawn.
+
+    A small study that is mostly sets counts too, or one broken claim would cost it more than all its other model work.
+    """
+    return is_mostly_sets(is_whole) or bool(is_whole.sum() >= 4 * MIN_SETS)
+
+
+def is_counterbalanced(*columns: Iterable[Hashable]) -> bool:
+    """Return whether every claim is in a whole set."""
+    return set(in_whole_sets(*columns)) == {True}
 
 
 def _is_crossed(claims: list[list[Hashable]]) -> bool:
