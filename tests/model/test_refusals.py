@@ -10,8 +10,8 @@ from helpers import open_reader, run_models, tiny_config, write_json
 from safetensors.torch import load_file, save_file
 
 from routeprobe.config.settings import ExtractionSettings, ModelSettings
-from routeprobe.model.loading.checkpoints import open_checkpoint
-from routeprobe.model.loading.load import choose_placement, shard
+from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint
+from routeprobe.model.loading.load import choose_placement, device_options, shard
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,13 @@ def test_the_32b_model_is_sharded_over_two_a100s_and_refused_on_a_small_one():
     assert 24 <= layers.count(0) == 64 - layers.count(1) <= 40
     with pytest.raises(ValueError, match="big would spill to the CPU"):
         shard("big", config, torch.bfloat16, {0: 37 * 10**9})
+
+
+def test_a_quantised_model_is_sized_by_its_files(tmp_path):
+    config = tf.Qwen2_5_VLConfig(quantization_config={"quant_method": "awq", "bits": 4})  # 72B, so 146 GB in bfloat16
+    with (tmp_path / "model.safetensors").open("wb") as sparse:
+        sparse.truncate(43 * 10**9)
+    checkpoint, free = Checkpoint(tmp_path, config, None), {0: 73 * 10**9}
+    assert device_options("big", checkpoint, torch.bfloat16, free) == {"device_map": "balanced", "max_memory": free}
+    with pytest.raises(ValueError, match=r"its weights take 43\.0 GB"):
+        device_options("big", checkpoint, torch.bfloat16, {0: 37 * 10**9})

@@ -24,6 +24,7 @@ _STAND_IN = "largest.png"
 
 
 def check_study(settings: Settings, profile: str | None) -> Plan:
+    """The study's plan, once it has been checked and described. All that would fail is raised as one message."""
     problems: list[str] = []
     workloads: dict[str, Workload] = {}
     plan = None
@@ -85,7 +86,7 @@ def _check_model(
     from transformers.utils.logging import disable_progress_bar, set_verbosity_error
 
     from routeprobe.extract.job import checked_lengths, open_encoder
-    from routeprobe.model.loading.checkpoints import locate, open_checkpoint, outline
+    from routeprobe.model.loading.checkpoints import locate, open_checkpoint, outline, quantised_bytes
     from routeprobe.model.loading.weights import require_sound_weights
 
     disable_progress_bar()
@@ -94,6 +95,7 @@ def _check_model(
     if not is_hub_name(entry.checkpoint):
         require_sound_weights(name, checkpoint.folder, checkpoint.config, checkpoint.adapter)
     width, parameters = checkpoint.config.get_text_config().hidden_size, outline(checkpoint.config).num_parameters()
+    size = quantised_bytes(name, checkpoint, entry.checkpoint) or (4 if entry.dtype == "float32" else 2) * parameters
     workloads = {}
     for run in runs:
         lengths = None
@@ -111,7 +113,7 @@ def _check_model(
                 lengths = checked_lengths(run, checkpoint, encoder, prompts)[: len(prompts) // len(run.shown)]
         except InputError as error:
             raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
-        workloads[run.path] = Workload(width, parameters, lengths)
+        workloads[run.path] = Workload(width, parameters, size, lengths)
     return workloads
 
 

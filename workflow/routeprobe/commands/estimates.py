@@ -17,21 +17,26 @@ from routeprobe.store.runs import Run
 _FLOPS, _BYTES_PER_SECOND, _SECONDS_PER_LAYER = 150e12, 1e12, 1e-3
 _LOADED_BYTES_PER_SECOND, _UNKNOWN_PROMPT_TOKENS, _PASSES_PER_INTERVENTION = 0.5e9, 1000, 10
 _BATCH_SIZE, _BATCH_TOKENS = 64, 65_536
+_ALL_CLAIMS, _PAIRED_CLAIMS = BENCHMARK_COUNTS
 
 
 class Workload(NamedTuple):
+    """The sizes of a model and of one run's prompts."""
+
     width: int
     parameters: int
+    weight_bytes: int
     lengths: list[int] | None
     """Each prompt's tokens, where the dataset is here."""
 
 
 def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
+    """Sentences on the GPU time and the disk space that the missing runs need. `workloads` is by a run's path."""
     runs = [(planned.run, workloads[planned.run.path]) for planned in plan.runs.missing]
     if not runs:
         yield "GPU time: none. Disk space: no new activations."
         return
-    sizes = {run.entry.checkpoint: (2 * work.parameters, run.entry.gpus or 1) for run, work in runs}
+    sizes = {run.entry.checkpoint: (work.weight_bytes, run.entry.gpus or 1) for run, work in runs}
     seconds = sum(_gpu_seconds(*pair) for pair in runs) + sum(
         size * gpus / _LOADED_BYTES_PER_SECOND for size, gpus in sizes.values()
     )
@@ -52,11 +57,11 @@ def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
     if needed + kept > free:
         yield "That is not enough room. Free some, or set `output` to another disk."
     if weights := sum(size for checkpoint, (size, _) in sizes.items() if is_hub_name(checkpoint)):
-        yield f"Weights take about {_size(weights)} more in the Hugging Face cache, at 2 bytes each."
+        yield f"Weights take about {_size(weights)} more in the Hugging Face cache."
 
 
 def _lengths(run: Run, work: Workload) -> list[int]:
-    count = BENCHMARK_COUNTS[not run.condition.has_unpaired_claims]
+    count = _ALL_CLAIMS if run.condition.has_unpaired_claims else _PAIRED_CLAIMS
     return work.lengths or [_UNKNOWN_PROMPT_TOKENS] * (run.settings.interventions.claims if run.intervention else count)
 
 
@@ -66,7 +71,7 @@ def _gpu_seconds(run: Run, work: Workload) -> float:
     if run.generation:
         by_size, by_tokens = extraction.batch_size or _BATCH_SIZE, extraction.batch_tokens or _BATCH_TOKENS
         batches = math.ceil(max(len(lengths) / by_size, sum(lengths) / by_tokens))
-        step = max(2 * work.parameters / _BYTES_PER_SECOND, run.entry.layers * _SECONDS_PER_LAYER)
+        step = max(work.weight_bytes / _BYTES_PER_SECOND, run.entry.layers * _SECONDS_PER_LAYER)
         seconds += batches * run.generation.max_new_tokens * step
     return seconds * (run.entry.gpus or 1)
 
@@ -77,8 +82,8 @@ def _bytes(run: Run, work: Workload) -> int:
 
 
 def _gram_bytes(run: Run, work: Workload) -> int:
-    controls, claims = run.settings.controls, len(work.lengths or []) or BENCHMARK_COUNTS[True]
-    triangles = 1 + controls.enabled * math.comb(controls.folds + 1, 2)
+    controls, claims = run.settings.controls, len(work.lengths or []) or _PAIRED_CLAIMS
+    triangles = 1 + (math.comb(controls.folds + 1, 2) if controls.enabled else 0)
     if run.intervention or run.condition.shape or not is_worth_keeping(claims, triangles):
         return 0
     poolings = len(POOLINGS if run.condition.image else PAPER_POOLINGS)

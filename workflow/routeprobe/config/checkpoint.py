@@ -3,10 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from routeprobe.config.adapter import extra_weight_files
 from routeprobe.config.settings import ModelSettings
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
@@ -18,10 +19,12 @@ _SAMPLES, _SAMPLE_BYTES = 1024, 4096
 
 
 def is_hub_name(checkpoint: str) -> bool:
+    """Whether this names a model on the hub, and not a folder."""
     return not Path(checkpoint).exists() and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", checkpoint) is not None
 
 
 def read_checkpoint_config(folder: Path) -> dict[str, Any]:
+    """The content of the checkpoint's config.json."""
     if (folder / "adapter_config.json").exists():
         raise InputError(
             f"{folder} holds an adapter, which would lie unused. Keep the full weights and the adapter in folders of "
@@ -35,6 +38,7 @@ def read_checkpoint_config(folder: Path) -> dict[str, Any]:
 
 
 def require_layer_count(name: str, model: ModelSettings, actual: int | None) -> None:
+    """Refuse a registry entry whose `layers` differs from the checkpoint's own count."""
     if actual not in (None, model.layers):
         raise InputError(
             f"model_registry.{name}.layers is {model.layers}, but the config.json of {model.checkpoint} "
@@ -43,6 +47,7 @@ def require_layer_count(name: str, model: ModelSettings, actual: int | None) -> 
 
 
 def declared_layer_count(folder: Path) -> int | None:
+    """The decoder's number of layers, if config.json states it."""
     config = read_checkpoint_config(folder)
     count: int | None = (config.get("text_config") or config).get("num_hidden_layers")
     return count
@@ -58,17 +63,18 @@ def weights_fingerprint(model: ModelSettings, output: Path) -> dict[str, str]:
         is_known_by_sample = whole != sampled and (not note.exists() or note.read_text() == whole)
         parts = {"weights": sampled, "whole": whole} if is_known_by_sample else {"weights": whole}
     if model.adapter and Path(model.adapter).is_dir():
-        parts["adapter"] = _folder_digest(model.adapter, file_digest)
+        parts["adapter"] = _folder_digest(model.adapter, file_digest, extra_weight_files(Path(model.adapter)))
     return parts
 
 
 def remember_weights(parts: dict[str, str], output: Path) -> None:
+    """Note which whole weights a sample stands for, if it has not been seen before."""
     if "whole" in parts and not (note := output / layout.WEIGHTS / parts["weights"]).exists():
         write_text(note, parts["whole"])
 
 
-def _folder_digest(folder: str, of_file: Callable[[Path], str]) -> str:
-    files = sorted(path for path in Path(folder).iterdir() if path.suffix in _SUFFIXES and path.is_file())
+def _folder_digest(folder: str, of_file: Callable[[Path], str], also: Iterable[Path] = ()) -> str:
+    files = sorted({path for path in Path(folder).iterdir() if path.suffix in _SUFFIXES and path.is_file()}.union(also))
     return digest([(path.name, of_file(path)) for path in files])
 
 

@@ -10,19 +10,21 @@ import torch
 from accelerate import init_empty_weights
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError
-from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageTextToText
 
 from routeprobe.config.checkpoint import is_hub_name, read_checkpoint_config, require_layer_count
 from routeprobe.config.settings import ModelSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.families import require_measurable
-from routeprobe.model.loading.weights import require_quantiser, require_sound_weights
+from routeprobe.model.loading.processors import has_tokenizer, read_processor, take_adapters_parts
+from routeprobe.model.loading.weights import quantisation, require_quantiser, require_sound_weights, weight_files
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
-_VOCABULARY_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "spiece.model", "tekken.json"]
 
 
 class Checkpoint(NamedTuple):
+    """A model's files, opened as far as they can be without its weights."""
+
     folder: Path
     config: Any
     processor: Any
@@ -30,7 +32,7 @@ class Checkpoint(NamedTuple):
 
 
 def fetch_weights(name: str, model: ModelSettings) -> Path:
-    """Check the model from its small files, then download its weights if they are not here, and check those."""
+    """The folder with the model's checked weights. They are downloaded only once its small files have passed."""
     folder = locate(name, model)
     checkpoint = open_checkpoint(name, model, folder)
     if is_hub_name(model.checkpoint):
@@ -47,6 +49,7 @@ def locate(name: str, model: ModelSettings) -> Path:
 
 
 def open_checkpoint(name: str, model: ModelSettings, folder: Path) -> Checkpoint:
+    """The checkpoint in `folder`, once it is known to be of a kind that can be measured."""
     declared = read_checkpoint_config(folder)
     if declared.get("model_type") not in CONFIG_MAPPING:
         raise InputError(
@@ -58,11 +61,14 @@ def open_checkpoint(name: str, model: ModelSettings, folder: Path) -> Checkpoint
     require_measurable(name, config)
     require_layer_count(name, model, config.get_text_config().num_hidden_layers)
     require_quantiser(name, config)
-    # Without these files Transformers builds an empty tokenizer, and says nothing.
-    if not any((folder / file).exists() for file in _VOCABULARY_FILES):
+    if not has_tokenizer(folder):
         raise InputError(f"{name}: {folder} holds no tokenizer. Save the model's processor there too.")
     with _reading(name, f"the tokenizer or processor in {folder}"):
-        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+        processor = read_processor(folder)
+    adapter = Path(model.adapter) if model.adapter else None
+    if adapter and adapter.is_dir() and hasattr(processor, "image_processor"):
+        with _reading(name, f"the tokenizer or processor in {adapter}"):
+            take_adapters_parts(processor, adapter)
     if not hasattr(processor, "image_processor") or not processor.chat_template:
         raise InputError(f"{name} can't be measured: {folder} has no image processor or no chat template")
     known = processor.image_processor.valid_kwargs.__annotations__
@@ -71,7 +77,7 @@ def open_checkpoint(name: str, model: ModelSettings, folder: Path) -> Checkpoint
             f"model_registry.{name}.image: its processor has no argument {', '.join(sorted(unknown))}. "
             f"It has {', '.join(sorted(known))}."
         )
-    return Checkpoint(folder, config, processor, Path(model.adapter) if model.adapter else None)
+    return Checkpoint(folder, config, processor, adapter)
 
 
 @contextmanager
@@ -88,6 +94,20 @@ def outline(config: Any, dtype: torch.dtype = torch.bfloat16) -> Any:
         model = AutoModelForImageTextToText.from_config(copy.deepcopy(config), dtype=dtype)
     model.tie_weights()
     return model
+
+
+def quantised_bytes(name: str, checkpoint: Checkpoint, hub_name: str | None = None) -> int | None:
+    """The size of a quantised checkpoint's weights, or None for another. The hub gives that of files not yet here."""
+    if quantisation(checkpoint.config) is None:
+        return None
+    files = weight_files(name, checkpoint.folder)
+    if hub_name is None or (files and all(map(Path.exists, files))):
+        return sum(file.stat().st_size for file in files)
+    with _reading(name, f"the list of the files of {hub_name}"):
+        listed = snapshot_download(
+            hub_name, revision=checkpoint.folder.name, allow_patterns="*.safetensors", dry_run=True
+        )
+    return sum(file.file_size or 0 for file in listed)
 
 
 def _download(name: str, model: ModelSettings, revision: str | None, weights: list[str]) -> Path:

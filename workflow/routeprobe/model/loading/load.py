@@ -11,13 +11,15 @@ from accelerate.utils import get_balanced_memory
 from routeprobe.config.settings import ExtractionSettings, ModelSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.attention import IMPLEMENTATION
-from routeprobe.model.loading.checkpoints import Checkpoint, outline
+from routeprobe.model.loading.checkpoints import Checkpoint, outline, quantised_bytes
 from routeprobe.model.loading.weights import read_weights
 
 _SHARE_FOR_WEIGHTS = 0.92
 
 
 class Placement(NamedTuple):
+    """Where a model runs, in which precision, and in how large batches."""
+
     gpus: int
     dtype: str
     batch_size: int
@@ -25,6 +27,7 @@ class Placement(NamedTuple):
 
 
 def choose_placement(name: str, model: ModelSettings, extraction: ExtractionSettings) -> Placement:
+    """The model's placement on this machine, which must have the GPUs that it asks for."""
     visible = torch.cuda.device_count()
     if extraction.device == "cpu":
         gpus = 0
@@ -63,27 +66,45 @@ def _require_usable_driver() -> None:
 
 
 def load_model(name: str, checkpoint: Checkpoint, placement: Placement) -> Any:
+    """The model on its devices, ready to read prompts."""
     dtype = getattr(torch, placement.dtype)
-    device_map: dict[str, Any] = {"": "cpu"}
+    options: dict[str, Any] = {"device_map": {"": "cpu"}}
     if placement.gpus:
         free = {gpu: int(torch.cuda.mem_get_info(gpu)[0] * _SHARE_FOR_WEIGHTS) for gpu in range(placement.gpus)}
-        device_map = shard(name, checkpoint.config, dtype, free)
+        options = device_options(name, checkpoint, dtype, free)
     attention = {"text_config": IMPLEMENTATION}
-    return read_weights(
-        name, checkpoint.folder, checkpoint.adapter, dtype=dtype, device_map=device_map, attn_implementation=attention
-    ).eval()
+    model = read_weights(
+        name, checkpoint.folder, checkpoint.adapter, dtype=dtype, attn_implementation=attention, **options
+    )
+    if placement.gpus and not all(weight.is_cuda for weight in model.parameters()):
+        raise _spills(name, model.get_memory_footprint(), free)
+    return model.eval()
+
+
+def device_options(name: str, checkpoint: Checkpoint, dtype: torch.dtype, free_bytes: dict[int, int]) -> dict[str, Any]:
+    """The arguments of `from_pretrained` that spread the model over the GPUs. One that can't fit is refused."""
+    if (size := quantised_bytes(name, checkpoint)) is None:
+        return {"device_map": shard(name, checkpoint.config, dtype, free_bytes)}
+    if size > sum(free_bytes.values()):
+        raise _spills(name, size, free_bytes)
+    # Only its quantiser knows how large each module is.
+    return {"device_map": "balanced", "max_memory": free_bytes}
 
 
 def shard(name: str, config: Any, dtype: torch.dtype, free_bytes: dict[int, int]) -> dict[str, Any]:
-    """Spread the model evenly over the GPUs, or refuse before a weight is read."""
+    """A device map that spreads a model of one precision evenly over the GPUs, made before a weight is read."""
     empty = outline(config, dtype)
     options = {"no_split_module_classes": list(empty._no_split_modules), "dtype": dtype}
     memory = get_balanced_memory(empty, dict(free_bytes), **options)
     device_map = dict(infer_auto_device_map(empty, memory, **options))
     if {"cpu", "disk"} & set(device_map.values()):
-        raise InputError(
-            f"{name} would spill to the CPU: its weights take {empty.num_parameters() * dtype.itemsize / 1e9:.1f} GB, "
-            f"and {len(free_bytes)} GPU(s) have room for {sum(free_bytes.values()) / 1e9:.1f} GB. "
-            f"Raise model_registry.{name}.gpus, or use larger GPUs."
-        )
+        raise _spills(name, empty.num_parameters() * dtype.itemsize, free_bytes)
     return device_map
+
+
+def _spills(name: str, size: int, free_bytes: dict[int, int]) -> InputError:
+    return InputError(
+        f"{name} would spill to the CPU: its weights take {size / 1e9:.1f} GB, "
+        f"and {len(free_bytes)} GPU(s) have room for {sum(free_bytes.values()) / 1e9:.1f} GB. "
+        f"Raise model_registry.{name}.gpus, or use larger GPUs."
+    )

@@ -20,6 +20,7 @@ class _OneDnnLinear(nn.Linear):
 
 
 def has_onednn() -> bool:
+    """Whether this torch and this CPU have the faster kernel."""
     return (
         torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability() == "AVX512"

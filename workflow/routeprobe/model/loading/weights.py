@@ -2,7 +2,6 @@
 
 import copy
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,18 @@ from transformers.quantizers import AutoHfQuantizer
 
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import read_text
+from routeprobe.model.loading.adapters import add_adapter
+
+_FIRST_FILES = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+]
 
 
 def read_weights(name: str, folder: Path, adapter: Path | None, **options: Any) -> Any:
+    """The model in `folder`, with its adapter. `options` go to `from_pretrained`."""
     _require_whole_files(name, folder)
     try:
         model, loaded = AutoModelForImageTextToText.from_pretrained(
@@ -37,42 +45,22 @@ def read_weights(name: str, folder: Path, adapter: Path | None, **options: Any) 
         )
     if missing := sorted(loaded["missing_keys"]):
         raise InputError(f"{name}: {len(missing)} weights, such as {missing[0]}, are missing and would be random")
-    return _with_adapter(name, model, adapter) if adapter else model
-
-
-def _with_adapter(name: str, model: Any, folder: Path) -> Any:
-    """Merged into the weights, so that every later step sees an ordinary model."""
-    from peft import LoraConfig, PeftConfig, PeftModel
-
-    if not (folder / "adapter_config.json").exists() or not any(folder.glob("adapter_model.*")):
-        raise InputError(f"model_registry.{name}.adapter: {folder} needs an adapter_config.json and its weights")
-    try:
-        config = PeftConfig.from_pretrained(str(folder))
-        if not isinstance(config, LoraConfig):
-            raise ValueError("it is not a LoRA adapter")
-        wrapped = PeftModel(model, config)
-        with warnings.catch_warnings(action="ignore"):  # They are about the empty weights that `check` uses.
-            loaded = wrapped.load_adapter(str(folder), "default", torch_device="cpu")
-        # PEFT would go on, and the model would be measured without those weights.
-        if unmatched := [*loaded.unexpected_keys, *loaded.missing_keys]:
-            raise ValueError(f"{len(unmatched)} weights have no counterpart, such as {unmatched[0]}")
-    except (ValueError, RuntimeError, TypeError, KeyError, SafetensorError) as error:
-        raise InputError(
-            f"{name}: the adapter in {folder} does not fit: {' '.join(str(error).split())[:300]}"
-        ) from None
-    return model if model.device.type == "meta" else wrapped.merge_and_unload()
+    if adapter:
+        add_adapter(name, model, adapter)
+    return model
 
 
 def require_sound_weights(name: str, folder: Path, config: Any, adapter: Path | None) -> None:
-    """All that loading checks, from the files' headers alone."""
-    if _quantisation(config) is None:
+    """Raise what loading would raise, reading only the headers of the checkpoint's files."""
+    if quantisation(config) is None:
         read_weights(name, folder, adapter, device_map="meta")
     else:
         _require_whole_files(name, folder)  # A quantiser may need the GPU that a login node lacks.
 
 
 def require_quantiser(name: str, config: Any) -> None:
-    if (declared := _quantisation(config)) is None:
+    """Refuse a quantised checkpoint whose library is not installed."""
+    if (declared := quantisation(config)) is None:
         return
     method = declared.get("quant_method", "bitsandbytes")
     advice = "Install its library, or use a checkpoint that is not quantised."
@@ -85,18 +73,17 @@ def require_quantiser(name: str, config: Any) -> None:
         pass  # It asks for a GPU, which only the job will have.
 
 
-def _quantisation(config: Any) -> dict[str, Any] | None:
+def quantisation(config: Any) -> dict[str, Any] | None:
+    """How the checkpoint says that its weights are quantised, or None."""
     return getattr(config, "quantization_config", None) or getattr(
         config.get_text_config(), "quantization_config", None
     )
 
 
 def _require_whole_files(name: str, folder: Path) -> None:
-    choices = ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"]
-    first = next((folder / choice for choice in choices if (folder / choice).exists()), None)
-    if first is None:
-        raise InputError(f"{name}: {folder} holds no weights: it has no {choices[0]}, and no index of shards")
-    for shard in _shards(name, first):
+    if not (shards := weight_files(name, folder)):
+        raise InputError(f"{name}: {folder} holds no weights: it has no {_FIRST_FILES[0]}, and no index of shards")
+    for shard in shards:
         if not shard.exists():
             raise InputError(f"{name}: the shard {shard} is missing. Copy or download the checkpoint again.")
         if shard.suffix == ".safetensors":
@@ -106,7 +93,11 @@ def _require_whole_files(name: str, folder: Path) -> None:
                 raise InputError(f"{name}: {shard} is truncated or damaged. Copy or download it again.") from None
 
 
-def _shards(name: str, first: Path) -> list[Path]:
+def weight_files(name: str, folder: Path) -> list[Path]:
+    """The files that hold a checkpoint's weights. Those that its index names may be absent."""
+    first = next((folder / file for file in _FIRST_FILES if (folder / file).exists()), None)
+    if first is None:
+        return []
     if first.suffix != ".json":
         return [first]
     text = read_text(first)
