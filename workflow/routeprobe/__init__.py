@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from routeprobe.answers.parsing import parse_answer
+    from routeprobe.answers.binary import parse_answer
     from routeprobe.data.sources.custom import read_claims
     from routeprobe.repair.notebook import repaired
     from routeprobe.stats.evidence.swap import swap_test
@@ -21,7 +21,7 @@ __all__ = ["held_out_scores", "open_activations", "parse_answer", "read_claims",
 _HOMES = {
     "held_out_scores": "stats.logistic.held_out",
     "open_activations": "store.activations",
-    "parse_answer": "answers.parsing",
+    "parse_answer": "answers.binary",
     "read_claims": "data.sources.custom",
     "repaired": "repair.notebook",
     "swap_test": "stats.evidence.swap",

@@ -1,16 +1,19 @@
 """From config files and --config to checked settings, for the study and for each of its variants."""
 
 import difflib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic import ValidationError
 
+from routeprobe.answers import kinds
 from routeprobe.config.settings import MAIN, Settings
-from routeprobe.config.values import Section
 from routeprobe.core.errors import InputError, raise_if_any
-from routeprobe.core.files import SHIPPED
+from routeprobe.core.files import SHIPPED, read_text
+from routeprobe.core.section import Section
 
 # Variants are compared claim by claim, so all have the same claims and the same evidence.
 _SAME_IN_ALL_VARIANTS = ("output", "dataset", "formats", "diagnosis", "extraction", "slices", "variants")
@@ -23,21 +26,37 @@ def settings_files() -> list[str]:
 
 
 def read_settings(configfiles: list[str], overrides: list[str]) -> Settings:
-    """As Snakemake merges them, by its own functions."""
-    from snakemake.cli import parse_config
-    from snakemake.common.configfile import load_configfile
-    from snakemake.exceptions import WorkflowError
-
+    """The settings that Snakemake would see, given these values of its --configfile and --config."""
     config: dict[str, Any] = {}
-    for source in [*settings_files(), *configfiles, overrides]:
-        try:
-            config = _merged(config, load_configfile(source) if isinstance(source, str) else parse_config(source))
-        except (WorkflowError, ValueError) as error:
-            raise InputError(f"{source}: {error.__context__ or error}") from None
+    for changes in [*map(_read_file, [*settings_files(), *configfiles]), *map(_read_override, overrides)]:
+        config = _merged(config, changes)
     return parse_settings(config)
 
 
+def _read_file(name: str) -> Mapping[str, Any]:
+    text = read_text(Path(name))
+    try:
+        # JSON may be indented with tabs, which YAML forbids.
+        content = json.loads(text) if name.endswith(".json") else yaml.safe_load(text)
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{name}: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{name}: a settings file needs keys at its top level, such as `models:`")
+    return content
+
+
+def _read_override(entry: str) -> Mapping[str, Any]:
+    name, has_value, value = entry.partition("=")
+    if not has_value:
+        raise InputError(f"--config {entry}: write it as name=value")
+    try:
+        return {name: yaml.load(value, yaml.BaseLoader)}
+    except yaml.YAMLError:
+        return {name: value}
+
+
 def parse_settings(raw: Mapping[str, Any]) -> Settings:
+    """Checked settings from a merged config, whose variants are checked too."""
     # A workflow that imports this one as a module reads none of the files above.
     settings = _validated(_merged({"model_registry": Settings().model_dump()["model_registry"]}, raw), "the settings")
     with_variants(settings)
@@ -45,6 +64,7 @@ def parse_settings(raw: Mapping[str, Any]) -> Settings:
 
 
 def with_variants(settings: Settings) -> dict[str, Settings]:
+    """By name, the study's own settings and then each variant's."""
     found = {MAIN: settings}
     for name, changes in settings.variants.items():
         if name == MAIN:
@@ -53,6 +73,8 @@ def with_variants(settings: Settings) -> dict[str, Settings]:
             raise InputError(f"variants.{name}.{fixed[0]}: this is the same in all variants. Run a study of its own.")
         merged = _merged(settings.model_dump(exclude={"variants"}), changes)
         found[name] = _validated(merged, f"the settings of variants.{name}")
+        if type(found[name].answers) is not type(settings.answers):
+            raise InputError(f"variants.{name}.answers.kind: this is the same in all variants. Run a study of its own.")
         for own, main in zip(found[name].format_conditions, settings.format_conditions, strict=True):
             if (own.image, own.text) != (main.image, main.text):
                 raise InputError(f"variants.{name}.format_registry.{own.name}: only the prompt and label can differ")
@@ -79,7 +101,7 @@ def _describe(problem: dict[str, Any]) -> str:
     where = ".".join(str(part) for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        known = [name for section in Section.__subclasses__() for name in section.model_fields]
+        known = [name for section in (*Section.__subclasses__(), *kinds().values()) for name in section.model_fields]
         key = str(problem["loc"][-1])
         close = [name for name in known if name != key and difflib.get_close_matches(key.lower(), [name.lower()])]
         return f"{where}: unknown setting" + (f" (did you mean {' or '.join(dict.fromkeys(close))}?)" if close else "")

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 
 class Pooling(NamedTuple):
+    """A choice of tokens whose states are averaged."""
+
     name: str
     label: str
     members: Callable[[Any, Any, Any], Any]

@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from routeprobe.core.section import Section as Section
 
 
 def _no_boolean(value: object) -> object:
@@ -18,7 +20,7 @@ def _none_if_null(value: object) -> object:
 
 
 def typed(value: Any) -> Any:
-    """An image processor would take the string 'false' for true."""
+    """The value with its numbers and booleans read. An image processor would take the string 'false' for true."""
     if isinstance(value, dict):
         return {key: typed(item) for key, item in value.items()}
     if isinstance(value, str):
@@ -26,30 +28,26 @@ def typed(value: Any) -> Any:
     return value
 
 
-def _as_word(value: object) -> object:
-    # YAML reads a bare Yes or No as a boolean.
-    if isinstance(value, bool):
-        return "Yes" if value else "No"
-    return value.strip() if isinstance(value, str) else value
-
-
 def _as_texts(values: object) -> object:
-    """One name may stand without brackets."""
+    """A list of names, of which a single one may stand without brackets."""
     return [values] if isinstance(values, str) else values
 
 
 def as_shapes(value: object) -> object:
+    """A list of shapes, of which a single one may stand without brackets."""
     is_one = isinstance(value, list | tuple) and value and not isinstance(value[0], list | tuple)
     return [value] if is_one else value
 
 
 def no_repeats(values: list[Any]) -> list[Any]:
+    """The values, if each stands once."""
     if len(set(values)) < len(values):
         raise ValueError("names an entry twice")
     return values
 
 
 def layer_choice(value: object) -> object:
+    """The value, if it is `all` or a list of layer numbers."""
     listed = isinstance(value, list) and value and all(str(layer).isdecimal() for layer in value)
     if value != "all" and not listed:
         raise ValueError("should be 'all' or a list of layer numbers")
@@ -57,6 +55,7 @@ def layer_choice(value: object) -> object:
 
 
 def plain_folder(folder: str) -> str:
+    """The folder with `~` expanded, if a rule can name it."""
     if set(folder) & set("{}\n"):
         raise ValueError("can't hold braces, which Snakemake reads as wildcards")
     return str(Path(folder).expanduser())
@@ -74,12 +73,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), Number]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_expand_home)]
 OptionalLocation = Annotated[Location | None, Nullable]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+-]*$", max_length=80)]
-Word = Annotated[str, BeforeValidator(_as_word), Field(min_length=1, max_length=80)]
 FormatName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=80)]
 Names = Annotated[list[str], Field(min_length=1), AfterValidator(no_repeats)]
 Texts = Annotated[list[str], BeforeValidator(_as_texts), AfterValidator(no_repeats)]
 OptionalText = Annotated[Annotated[str, Field(min_length=1)] | None, Nullable]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)

@@ -11,6 +11,7 @@ class InputError(ValueError):
 
 
 def raise_if_any(heading: str, problems: Sequence[str]) -> None:
+    """Raise the distinct problems as one InputError under `heading`, if there are any."""
     if lines := list(dict.fromkeys(problems)):
         rest = [f"and {len(lines) - MAX_LINES:,} more"] if len(lines) > MAX_LINES else []
         raise InputError("\n  ".join([f"{heading}:", *lines[:MAX_LINES], *rest]))
@@ -22,11 +23,13 @@ def quoted(text: str, limit: int = 40) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as `1 claim` or `1,200 claims`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager
 def exit_with_message() -> Iterator[None]:
+    """A block in which a fault that the user can mend ends the process with its message alone."""
     try:
         yield
     except (InputError, OSError) as error:

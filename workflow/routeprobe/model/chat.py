@@ -9,6 +9,8 @@ _SAMPLE = "first line\nsecond line"
 
 
 class ChatTemplate:
+    """A processor's chat template, which is known to show every message that it is given."""
+
     def __init__(self, processor: Any) -> None:
         self._processor = processor
         self._forms: dict[tuple[bool, bool], tuple[bool, bool]] = {}
@@ -34,7 +36,7 @@ class ChatTemplate:
         """Whether the system's and the user's text go in as lists of parts. Templates differ, some without failing."""
         if (has_system, has_image) in self._forms:
             return self._forms[has_system, has_image]
-        system, user = f"system {_SAMPLE}" * has_system, f"user {_SAMPLE}"
+        system, user = f"system {_SAMPLE}" if has_system else "", f"user {_SAMPLE}"
         failure = ""
         for forms in [(s, u) for u in ((True,) if has_image else (True, False)) for s in (True, False)]:
             try:
