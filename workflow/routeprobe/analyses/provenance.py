@@ -30,4 +30,8 @@ def notices(results: Results) -> Iterator[str]:
             yield f"The conditions of {model} ran in different precisions, so small differences may be rounding."
 
 
-DECLARED = [Records(name="provenance", section=PAPER, macro="provenance", records=records, notices=notices)]
+DECLARED = [
+    Records(
+        name="provenance", section=PAPER, macro="provenance", records=records, notices=notices, bears_on_result=True
+    )
+]

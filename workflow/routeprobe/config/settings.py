@@ -31,7 +31,6 @@ from routeprobe.config.values import (
     OptionalLocation,
     OptionalText,
     Positive,
-    Section,
     Texts,
     as_shapes,
     layer_choice,
@@ -39,6 +38,7 @@ from routeprobe.config.values import (
     plain_folder,
     typed,
 )
+from routeprobe.core.section import Section
 
 MAX_CLAIMS = 50_000
 MAIN = "main"

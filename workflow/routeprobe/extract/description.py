@@ -20,7 +20,7 @@ from routeprobe.store.runs import METHOD_VERSION, Run
 
 def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequence[str]) -> MeasuredRows:
     """What is known without the model. Measured and reused values are written over the last few."""
-    has_sets = run.condition.shape or dataset.is_counterbalanced
+    has_sets = run.condition.shape or dataset.has_own_sets
     for row, (claim, prompt, text) in enumerate(zip(run.claims(dataset), prompts, texts, strict=True)):
         values: dict[str, Any] = {name: getattr(prompt, name) for name in ("claim_id", "label", "group", "paired")}
         values |= {"claim": prompt.text_of("claim"), "table": prompt.text_of("table"), "image": prompt.image or ""}

@@ -1,5 +1,6 @@
 """The HDF5 layout of activation and intervention files. docs/outputs.md describes it for users."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import atomic, digest
-from routeprobe.data.sets.counterbalance import is_counterbalanced
+from routeprobe.data.sets.counterbalance import in_whole_sets, is_counterbalanced
 
 FORMAT_VERSION = 1
 Measurements = dict[str, np.ndarray]
@@ -168,6 +169,17 @@ class ClaimsView:
     @property
     def is_counterbalanced(self) -> bool:
         return is_counterbalanced(self.groups, self.read("claim"), self.evidence_ids, self.labels)
+
+    @property
+    def in_whole_sets(self) -> np.ndarray:
+        """Whether each claim's group is a whole counterbalanced set as this file shows it, as (claims,)."""
+        return in_whole_sets(self.groups, self.read("claim"), self.evidence_ids, self.labels)
+
+    def only(self, is_kept: np.ndarray) -> "ClaimsView":
+        """A view of the claims that `is_kept`, (claims,), marks."""
+        view = copy.copy(self)
+        view._rows, view.labels, view.groups = self._rows[is_kept], self.labels[is_kept], self.groups[is_kept]
+        return view
 
     def evidence(self, name: str) -> bytes:
         with open_activations(self.path) as file:

@@ -75,7 +75,9 @@ DECLARED = [
         name="model_accuracy",
         section=PAPER,
         place=1,
-        title="The model's own answers (the paper's Table 2)",
+        title="The model's own answers",
+        in_paper="Table 2",
+        bears_on_result=True,
         caption="Accuracy and macro-F1 (%). An unparsed answer counts as wrong. Paired claims have every format; "
         f"all claims include those with a table alone. {INTERVALS}",
         rows=rows,
