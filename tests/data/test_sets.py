@@ -1,3 +1,4 @@
+import hashlib
 import re
 import subprocess
 import sys
@@ -127,3 +128,18 @@ def test_cutting_loads_no_heavy_library():
     code = "import sys, routeprobe.data.sets.cutting as s; s.cut_sets([], 8, (4, 1), 0); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pandas", "scipy", "matplotlib"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("shape", "released"),
+    [
+        ((4, 1), "f8baf05e9cf2fd16"),
+        ((2, 1), "832ce38449eca412"),
+        ((3, 2), "a027c9dffecf4e6a"),
+        ((1, 2), "c44f6fc791f01699"),
+    ],
+)
+def test_comparisons_are_the_sets_that_users_have_stored(shape, released):
+    claims = [claim for tables in ([], TABLES) for claim in cut_sets(tables, 40, shape, seed=1).claims]
+    fields = [(c.id, c.claim, c.label, c.group, c.table.columns, c.table.rows) for c in claims]
+    assert hashlib.sha256(repr(fields).encode()).hexdigest()[:16] == released

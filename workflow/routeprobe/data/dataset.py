@@ -11,6 +11,7 @@ from routeprobe.data.image_files import ImageFiles
 from routeprobe.data.records import NO_TABLE, Claim, Dataset
 from routeprobe.data.sets.counterbalance import is_counterbalanced
 from routeprobe.data.sets.cutting import cut_sets
+from routeprobe.data.sets.kinds import DEFAULT_SKILL, set_kind
 from routeprobe.data.sources.named import read_source
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
 
@@ -18,6 +19,8 @@ MAX_SLICES = 50
 
 
 def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
+    """Return the dataset that the settings describe, and the means to make its images. Nothing is written."""
+    set_kind(settings.diagnosis.skills[0])  # Refuses an unknown name, even where no set is drawn.
     formats = [condition.format for condition in settings.format_conditions if condition.format]
     claims, read_image, notes = read_source(settings, formats)
     images = ImageFiles(read_image)
@@ -36,7 +39,7 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
         )
     if settings.dataset.limit is not None:
         claims = paired = whole_groups(paired, settings.dataset.limit, settings.dataset.seed)
-    _require_both_labels(paired, table_only)
+    _require_both_labels(paired, table_only, settings.answers.labels)
 
     for column in settings.slices:
         if (count := len({claim.columns.get(column) for claim in paired})) > MAX_SLICES:
@@ -51,13 +54,19 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     dataset.notes += _split_evidence_notes(paired, evidence)
     groups, wordings, labels = zip(*((claim.group, claim.claim, claim.label) for claim in paired), strict=True)
     dataset.has_own_sets = is_counterbalanced(groups, wordings, evidence, labels)
-    if settings.set_conditions and (not dataset.has_own_sets or len(settings.diagnosis.shape) > 1):
+    if settings.set_conditions and (not dataset.has_own_sets or asks_for_drawn_sets(settings)):
         _add_sets(dataset, settings, [format for format in formats if format.is_made_from_table], images)
     return dataset, images
 
 
+def asks_for_drawn_sets(settings: Settings) -> bool:
+    """Return whether the settings ask for shapes or a kind of set that a study's own sets can't stand for."""
+    is_other_kind = settings.diagnosis.skills != [DEFAULT_SKILL] and settings.dataset.source != "comparisons"
+    return is_other_kind or len(settings.diagnosis.shape) > 1
+
+
 def whole_groups(claims: Sequence[Claim], limit: int, seed: int) -> list[Claim]:
-    """A seeded choice of whole groups with at most `limit` claims, in the claims' own order."""
+    """Return a seeded choice of whole groups with at most `limit` claims, in the claims' own order."""
     sizes: dict[str, int] = defaultdict(int)
     for claim in claims:
         sizes[claim.group] += 1
@@ -117,8 +126,9 @@ def _split_evidence_notes(claims: Sequence[Claim], evidence: Sequence[Hashable])
 
 def _add_sets(dataset: Dataset, settings: Settings, formats: Sequence[Format], images: ImageFiles) -> None:
     tables = list({claim.table for claim in dataset.claims} - {NO_TABLE})
+    count, (skill,) = settings.diagnosis.sets, settings.diagnosis.skills
     for shape in settings.diagnosis.shape:
-        claims, generated = cut_sets(tables, settings.diagnosis.sets, shape, settings.dataset.seed)
+        claims, generated = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.labels)
         dataset.sets[shape_name(shape)] = [_with_image_names(claim, formats, images, []) for claim in claims]
         if generated:
             dataset.notes.append(
@@ -127,11 +137,11 @@ def _add_sets(dataset: Dataset, settings: Settings, formats: Sequence[Format], i
             )
 
 
-def _require_both_labels(paired: list[Claim], table_only: dict[str, str]) -> None:
-    supported = sum(claim.label == "Supported" for claim in paired)
-    if min(supported, len(paired) - supported) < 2:
+def _require_both_labels(paired: list[Claim], table_only: dict[str, str], labels: tuple[str, str]) -> None:
+    false, true = (sum(claim.label == label for claim in paired) for label in labels)
+    if min(false, true) < 2:
         reasons = "".join(f"\n  claim {id} lacks a format: {why}" for id, why in list(table_only.items())[:5])
         raise InputError(
             f"a probe needs both classes, with at least two claims in each. Of the claims that have every format, "
-            f"{supported} are Supported and {len(paired) - supported} are Refuted.{reasons}"
+            f"{true} are {labels[1]} and {false} are {labels[0]}.{reasons}"
         )

@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
-from routeprobe.answers.binary import Label
-
 
 class Table(BaseModel):
+    """A table's headings and cells, as text."""
+
     model_config = ConfigDict(frozen=True)
 
     columns: tuple[str, ...]
@@ -16,11 +16,14 @@ NO_TABLE = Table(columns=(), rows=())
 
 
 class Claim(BaseModel):
+    """A claim with its label and its evidence."""
+
     model_config = ConfigDict(frozen=True)
 
     id: str
     claim: str
-    label: Label
+    label: str
+    """One of the labels of the study's kind of answer."""
     group: str
     table: Table = NO_TABLE
     caption: str = ""
@@ -31,13 +34,15 @@ class Claim(BaseModel):
 
 
 class Dataset(BaseModel):
+    """A study's claims, and the sets that are drawn for its diagnosis."""
+
     claims: list[Claim]
     paired: set[str]
     """Ids of the claims that have every format. The others appear in the table condition alone."""
     table_only: dict[str, str]
     """By claim id, why it lacks a format."""
     sets: dict[str, list[Claim]] = {}
-    """By shape, the diagnosis's claims. Empty where the study's own claims are counterbalanced sets."""
+    """By shape, the claims of the sets that are drawn for the diagnosis. Empty where it uses the study's own."""
     has_own_sets: bool = False
     """Whether enough of the paired claims are in whole counterbalanced sets for those to be diagnosed."""
     notes: list[str] = []
@@ -53,8 +58,10 @@ class Dataset(BaseModel):
 
     @property
     def paired_claims(self) -> list[Claim]:
+        """The claims that have every format."""
         return [claim for claim in self.claims if claim.id in self.paired]
 
     @property
     def image_names(self) -> set[str]:
+        """The file names of all images, those of the drawn sets included."""
         return {name for claims in (self.claims, *self.sets.values()) for c in claims for name in c.images.values()}

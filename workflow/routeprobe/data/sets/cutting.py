@@ -1,27 +1,28 @@
-"""Counterbalanced sets of one shape: two tables that differ by an exchange of two values, and two opposite claims."""
+"""Make counterbalanced sets of one kind and shape, from parts of the study's tables and from generated tables."""
 
 import random
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import combinations, product
+from itertools import islice, product
 from typing import NamedTuple
 
+from routeprobe.answers.binary import BINARY
+from routeprobe.config.conditions import Shape, shape_name
 from routeprobe.core.errors import InputError
 from routeprobe.data.charts.spec import ChartSpec, Undrawable, chart_spec
 from routeprobe.data.records import Claim, Table
+from routeprobe.data.sets.edits import Edit, Values
+from routeprobe.data.sets.kinds import DEFAULT_SKILL, SetKind, set_kind
 
-LEAST_GAP = 0.2
-"""The exchanged values differ by at least this share of the value axis."""
 _WIDEST_RATIO = 200  # Past this a chart may get a log axis, on which a height means something else.
-_TRIES = 40
+_TRIES, _GENERATED_TRIES = 40, 2000
 _TREES = (
     "Oak Elm Ash Fir Pine Birch Maple Cedar Beech Palm Yew Willow Alder Aspen Hazel Larch Spruce Poplar Rowan Holly"
 ).split()
 
-Place = tuple[int, int]
-Values = tuple[tuple[float, ...], ...]
-
 
 class Sets(NamedTuple):
+    """Sets of four claims, one set after another."""
+
     claims: list[Claim]
     generated: int
     """How many of the sets come from generated tables. They are the last ones."""
@@ -29,28 +30,35 @@ class Sets(NamedTuple):
 
 class _Cut(NamedTuple):
     table: Table
-    twin: Table
-    exchanged: tuple[Place, Place]
+    edit: Edit
+    shown: frozenset[Values]
+    """The values of the table and of its twin."""
 
 
-def cut_sets(tables: Sequence[Table], count: int, shape: tuple[int, int], seed: int) -> Sets:
-    """`count` sets of four claims on parts of `tables`, filled up with generated tables where those run out."""
+def cut_sets(
+    tables: Sequence[Table],
+    count: int,
+    shape: Shape,
+    seed: int,
+    skill: str = DEFAULT_SKILL,
+    labels: tuple[str, str] = BINARY.labels,
+) -> Sets:
+    """Return `count` sets on parts of `tables`, filled up with generated tables where those run out.
+
+    `labels` are those of a false claim and of a true one.
+    """
     if min(shape) < 1 or shape[0] * shape[1] < 2 or max(shape) > len(_TREES):
         raise InputError(f"a set's shape needs two or more values, in at most {len(_TREES)} rows and columns: {shape}")
-    taken: set[Hashable] = set()
-    cuts = _from_tables(tables, count, shape, seed, taken)
-    own = len(cuts)
-    rng = random.Random(f"generated/{seed}")
-    while len(cuts) < count:
-        if cut := _with_twin(_generated_table(shape, rng), rng, taken):
-            cuts.append(cut)
+    cutter = _Cutter(set_kind(skill), shape, seed)
+    own = list(islice(cutter.from_tables(tables), count))
+    cuts = own + list(islice(cutter.generated(), count - len(own)))
     # One wording for all sets, so that what a probe learns on some holds for the others.
-    claims = [claim for index, cut in enumerate(cuts) for claim in _set_of_four(cut, index, seed, is_plain=not own)]
-    return Sets(claims, count - own)
+    claims = [claim for index, cut in enumerate(cuts) for claim in _set_of_four(cut, index, seed, not own, labels)]
+    return Sets(claims, count - len(own))
 
 
 def table_values(table: Table) -> Values | None:
-    """The numbers that a table's chart shows, by row. None if it has no chart, or a gap."""
+    """Return the numbers that a table's chart shows, by row, or None if it has no chart or a gap."""
     try:
         cells = chart_spec(table).cells
     except Undrawable:
@@ -59,39 +67,63 @@ def table_values(table: Table) -> Values | None:
     return values if all(len(row) == len(cells[0]) for row in values) else None
 
 
-def _from_tables(
-    tables: Sequence[Table], count: int, shape: tuple[int, int], seed: int, taken: set[Hashable]
-) -> list[_Cut]:
-    """Every table gives one set before any gives a second."""
-    ordered = sorted(set(tables), key=lambda table: (table.columns, table.rows))
-    random.Random(f"tables/{seed}").shuffle(ordered)
-    sources = [_cuts_of(table, shape, seed, taken) for table in ordered]
-    cuts: list[_Cut] = []
-    for source in sources:
-        if len(cuts) < count and (cut := next(source, None)):
-            cuts.append(cut)
-            sources.append(source)
-    return cuts
+class _Cutter:
+    """Gives tables with their twins, of which no two show the same bars."""
 
+    def __init__(self, kind: SetKind, shape: Shape, seed: int) -> None:
+        self._kind, self._shape, self._seed = kind, shape, seed
+        self._taken: set[Hashable] = set()
 
-def _cuts_of(table: Table, shape: tuple[int, int], seed: int, taken: set[Hashable]) -> Iterator[_Cut]:
-    """Parts with no row in common, since a probe could recall a held-out set from one that shows the same rows."""
-    try:
-        spec = chart_spec(table)
-    except Undrawable:
-        return
-    rng = random.Random(f"{seed}/{table.model_dump_json()}")
-    free, failures = list(range(len(spec.categories))), 0
-    while len(free) >= shape[0] and len(spec.series) >= shape[1] and failures < _TRIES:
-        rows, columns = sorted(rng.sample(free, shape[0])), sorted(rng.sample(range(len(spec.series)), shape[1]))
-        # Datasets often hold a table beside an edited copy, so cells are tracked across tables as well.
-        cells = {(spec.categories[r], spec.series[c], spec.cells[r][c].text) for r, c in product(rows, columns)}
-        if taken.isdisjoint(cells) and (cut := _with_twin(_part(spec, rows, columns), rng, taken)):
-            taken.update(cells)
-            free = [row for row in free if row not in rows]
+    def from_tables(self, tables: Sequence[Table]) -> Iterator[_Cut]:
+        """Every table gives one set before any gives a second."""
+        ordered = sorted(set(tables), key=lambda table: (table.columns, table.rows))
+        random.Random(f"tables/{self._seed}").shuffle(ordered)
+        sources = [self._parts_of(table) for table in ordered]
+        for source in sources:
+            if cut := next(source, None):
+                sources.append(source)
+                yield cut
+
+    def generated(self) -> Iterator[_Cut]:
+        rng = random.Random(f"generated/{self._seed}")
+        while True:
+            tries = (self._with_twin(_generated_table(self._shape, rng), rng) for _ in range(_GENERATED_TRIES))
+            if not (cut := next(filter(None, tries), None)):
+                raise InputError(
+                    f"diagnosis.shape: tables of {shape_name(self._shape)} values give too few {self._kind.TOPIC}"
+                )
             yield cut
-        else:
-            failures += 1
+
+    def _parts_of(self, table: Table) -> Iterator[_Cut]:
+        """Parts with no row in common, since a probe could recall a held-out set from one that shows the same rows."""
+        try:
+            spec = chart_spec(table)
+        except Undrawable:
+            return
+        rng, (height, width) = random.Random(f"{self._seed}/{table.model_dump_json()}"), self._shape
+        free, failures = list(range(len(spec.categories))), 0
+        while len(free) >= height and len(spec.series) >= width and failures < _TRIES:
+            rows, columns = sorted(rng.sample(free, height)), sorted(rng.sample(range(len(spec.series)), width))
+            # Datasets often hold a table beside an edited copy, so cells are tracked across tables as well.
+            cells = {(spec.categories[r], spec.series[c], spec.cells[r][c].text) for r, c in product(rows, columns)}
+            if self._taken.isdisjoint(cells) and (cut := self._with_twin(_part(spec, rows, columns), rng)):
+                self._taken.update(cells)
+                free = [row for row in free if row not in rows]
+                yield cut
+            else:
+                failures += 1
+
+    def _with_twin(self, table: Table, rng: random.Random) -> _Cut | None:
+        values = table_values(table)
+        if values is None or (len(values), len(values[0])) != self._shape or not _has_linear_axis(values):
+            return None
+        edit = self._kind.edit(table, values, rng)
+        if edit is None or (twin_values := table_values(edit.twin)) is None or twin_values == values:
+            return None
+        if not self._taken.isdisjoint(shown := frozenset({values, twin_values})):
+            return None
+        self._taken.update(shown)
+        return _Cut(table, edit, shown)
 
 
 def _part(spec: ChartSpec, rows: list[int], columns: list[int]) -> Table:
@@ -101,7 +133,7 @@ def _part(spec: ChartSpec, rows: list[int], columns: list[int]) -> Table:
     )
 
 
-def _generated_table(shape: tuple[int, int], rng: random.Random) -> Table:
+def _generated_table(shape: Shape, rng: random.Random) -> Table:
     rows, columns = shape
     # Whole numbers read most easily, but two bars of them make only a few thousand charts.
     decimals = int(rows * columns == 2)
@@ -119,66 +151,16 @@ def _generated_table(shape: tuple[int, int], rng: random.Random) -> Table:
     return table
 
 
-def _with_twin(table: Table, rng: random.Random, taken: set[Hashable]) -> _Cut | None:
-    """None if no two values are far enough apart, or if another set shows the same bars. Records them in `taken`."""
-    values = table_values(table)
-    if values is None or (len(values), len(values[0])) != (len(table.rows), len(table.columns) - 1):
-        return None
-    if not (pairs := _clear_pairs(values)):
-        return None
-    # In random order, so that the place of the higher value says nothing about which one a claim names first.
-    first, second = rng.sample(rng.choice(pairs), 2)
-    rows = [list(row) for row in table.rows]
-    for (row, column), (other_row, other_column) in ((first, second), (second, first)):
-        rows[row][column + 1] = table.rows[other_row][other_column + 1]
-    twin = Table(columns=table.columns, rows=tuple(map(tuple, rows)))
-    twin_values = table_values(twin)
-    if twin_values is None or values in taken or twin_values in taken:
-        return None
-    taken.update((values, twin_values))
-    return _Cut(table, twin, (first, second))
+def _has_linear_axis(values: Values) -> bool:
+    sizes = [abs(value) for row in values for value in row if value]
+    return bool(sizes) and max(sizes) <= _WIDEST_RATIO * min(sizes)
 
 
-def _clear_pairs(values: Values) -> list[tuple[Place, Place]]:
-    flat = [value for row in values for value in row]
-    sizes = [abs(value) for value in flat if value]
-    if not sizes or max(sizes) > _WIDEST_RATIO * min(sizes):
-        return []
-    least = LEAST_GAP * (max(0, *flat) - min(0, *flat))
-    # Columns may differ in unit, so they are compared only where there is one row.
-    return [
-        (a, b)
-        for a, b in combinations(product(range(len(values)), range(len(values[0]))), 2)
-        if (a[1] == b[1] or len(values) == 1) and abs(values[a[0]][a[1]] - values[b[0]][b[1]]) >= least
-    ]
-
-
-def _set_of_four(cut: _Cut, index: int, seed: int, is_plain: bool) -> Iterator[Claim]:
-    (row_a, column_a), (row_b, column_b) = cut.exchanged
-    tables = random.Random(f"order/{seed}/{index}").sample([cut.table, cut.twin], 2)
-    for number, table in enumerate(tables, start=1):
-        values = table_values(table)
-        assert values is not None
-        is_higher = values[row_a][column_a] > values[row_b][column_b]
-        for letter, says_higher in (("a", True), ("b", False)):
-            yield Claim(
-                id=f"set{index}-table{number}{letter}",
-                claim=_wording(cut, says_higher, is_plain),
-                label="Supported" if says_higher == is_higher else "Refuted",
-                group=f"set{index}",
-                table=table,
-            )
-
-
-def _wording(cut: _Cut, says_higher: bool, is_plain: bool) -> str:
-    # The two claims differ in the comparative. Were the names exchanged instead, a linear probe could
-    # subtract the second value from the first by itself, in a model that only looks them up.
-    (row, column), (other_row, other_column) = (
-        (cut.table.rows[r][0], cut.table.columns[c + 1]) for r, c in cut.exchanged
-    )
-    word = "higher" if says_higher else "lower"
-    if row == other_row:
-        return f"For {row}, {column} is {word} than {other_column}."
-    if not is_plain:
-        return f"{column} is {word} for {row} than for {other_row}."
-    return f"{row} is {'taller' if says_higher else 'shorter'} than {other_row}{column.removeprefix('Height')}."
+def _set_of_four(cut: _Cut, index: int, seed: int, is_about_trees: bool, labels: tuple[str, str]) -> Iterator[Claim]:
+    edit = cut.edit
+    wordings = edit.about_trees if is_about_trees and edit.about_trees else edit.claims
+    sides = [(cut.table, edit.is_first_true), (edit.twin, not edit.is_first_true)]
+    for number, (table, is_first_true) in enumerate(random.Random(f"order/{seed}/{index}").sample(sides, 2), start=1):
+        for letter, text, is_true in zip("ab", wordings, (is_first_true, not is_first_true), strict=True):
+            name = f"set{index}-table{number}{letter}"
+            yield Claim(id=name, claim=text, label=labels[is_true], group=f"set{index}", table=table)
