@@ -6,7 +6,8 @@ import numpy as np
 
 from routeprobe.core.errors import InputError
 from routeprobe.repair.methods import Hooked, Threshold
-from routeprobe.stats.auroc import auroc, predictions
+from routeprobe.stats.auroc import auroc, predictions, rounded
+from routeprobe.stats.cut_offs import are_best_cuts
 from routeprobe.stats.folds import group_codes
 
 _CUT_DECIMALS = 2  # A finer cut-off would rest on differences that bfloat16 loses.
@@ -28,8 +29,7 @@ def best_cut(margins: np.ndarray, labels: np.ndarray) -> Threshold:
     levels = np.unique(margins).astype(float)
     between = np.concatenate([levels[:1] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1])
     cuts = np.unique(np.append(between.round(_CUT_DECIMALS), 0))
-    right = np.array([(predictions(margins - cut) == labels).sum() for cut in cuts])
-    best = cuts[right == right.max()]
+    best = cuts[are_best_cuts(rounded(margins.astype(float)), 2 * labels - 1, cuts)]
     return Threshold(cut=0 if 0 in best else best[len(best) // 2])
 
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routeprobe.diagnosis.stages import without_traces
 from routeprobe.repair.methods import Probe
-from routeprobe.stats.ridge import PENALTIES
+from routeprobe.stats.ridge import PENALTIES, Ridge, without_traces
 
 
 class Fitted(NamedTuple):
@@ -24,14 +23,14 @@ def fit_probe(layer: int, states: np.ndarray, labels: np.ndarray, groups: np.nda
     """The penalty is the one with the least squared error when one group at a time is left out."""
     centre, targets = states.mean(axis=0, dtype=float), 2.0 * labels - 1
     spread = without_traces(states).std(axis=0, dtype=float)
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    if not spread.any() or len(members) < 2 or not np.ptp(labels):
+    if not spread.any() or len(set(groups)) < 2 or not np.ptp(labels):
         nothing = np.zeros_like(centre)
         return Fitted(Probe(layer=layer, centre=centre, weights=nothing, bias=0), 0 * targets, np.inf, nothing, nothing)
     scale = np.divide(1, spread * np.count_nonzero(spread) ** 0.5, out=np.zeros_like(spread), where=spread > 0)
     features = (states - centre) * scale
     products = features @ features.T
-    fits = [_ridge(products, targets, members, penalty) for penalty in PENALTIES]
+    ridges = [Ridge(products, penalty) for penalty in PENALTIES]
+    fits = [(own := ridge.inverse @ targets, ridge.left_out_residuals(own, groups)) for ridge in ridges]
     duals, residuals = min(fits, key=lambda fit: np.square(fit[1]).sum())
     left_out = targets - residuals
     size = np.sqrt(np.square(left_out).mean()) or 1.0
@@ -40,16 +39,3 @@ def fit_probe(layer: int, states: np.ndarray, labels: np.ndarray, groups: np.nda
     pattern = scores @ (states - centre) / (scores @ scores or 1.0)
     probe = Probe(layer=layer, centre=centre, weights=weights, bias=targets.mean() / size)
     return Fitted(probe, left_out / size, float(np.square(residuals).mean()), pattern, spread)
-
-
-def _ridge(
-    products: np.ndarray, targets: np.ndarray, members: list[np.ndarray], penalty: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The dual weights, and each claim's residual when its group is left out. One inverse gives both."""
-    inverse = np.linalg.inv(products + penalty * np.eye(len(products)))
-    totals = inverse.sum(axis=0)
-    inverse -= np.outer(totals, totals / totals.sum())  # Frees the intercept.
-    duals, residuals = inverse @ targets, np.empty(len(targets))
-    for rows in members:
-        residuals[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], duals[rows])
-    return duals, residuals
