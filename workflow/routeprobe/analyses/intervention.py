@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from routeprobe.causal.trials import Trials
+from routeprobe.causal.versions import code_identity
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
@@ -16,15 +17,20 @@ from routeprobe.store.runs import Run
 
 
 class Intervention:
+    """A kind of model run besides extraction, with the rows of its table."""
+
     name: ClassVar[str]
     """Also its setting under `interventions`, and its folder."""
     section: ClassVar[Section] = CAUSAL
+    version: ClassVar[int | None] = None
+    """Of a built-in one's values, which a test holds to it. One without a version is known by its source."""
 
     def applies(self, settings: Settings) -> bool:
+        """Whether the settings turn it on."""
         return bool(getattr(settings.interventions, self.name))
 
     def conditions(self, settings: Settings) -> list[Condition]:
-        """It has a run for each."""
+        """The conditions for which it has a run."""
         return settings.intervened
 
     def also_shown(self, settings: Settings, condition: Condition) -> list[Condition]:
@@ -35,8 +41,12 @@ class Intervention:
         """The settings that decide its numbers."""
         return {}
 
+    def identity(self, settings: Settings) -> dict[str, Any]:
+        """What its runs' fingerprints hold of it: those settings, and its version or a hash of its source."""
+        return self.method(settings) | code_identity({self.name: type(self)})
+
     def trials(self, run: Run, prompts: Sequence[list[Prompt]]) -> Trials:
-        """Given the prompts of the run's own condition, then of those that are also shown."""
+        """One run's work, given the prompts of the run's own condition, then of those that are also shown."""
         raise NotImplementedError
 
     def summary(self, results: Results, claims: ClaimsView) -> Iterator[Row]:
@@ -44,6 +54,7 @@ class Intervention:
         raise NotImplementedError
 
     def rows(self, results: Results) -> Iterator[Row]:
+        """The table's rows for all runs."""
         for model, sources in results.study.interventions[self.name].items():
             for format, source in sources.items():
                 for row in self.summary(results, results.open(model, source)):

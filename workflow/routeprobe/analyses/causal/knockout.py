@@ -33,6 +33,7 @@ ROUTES = {
 
 class Knockout(Intervention):
     name = "knockout"
+    version = 1
 
     def method(self, settings: Settings) -> dict[str, Any]:
         return settings.interventions.model_dump(include={"window", "stride"})

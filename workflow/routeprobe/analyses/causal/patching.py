@@ -30,6 +30,7 @@ _TWIN = "twin"
 
 class Patching(Intervention):
     name = "patching"
+    version = 1
 
     def conditions(self, settings: Settings) -> list[Condition]:
         return [

@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 OWN = "own"
-_SEARCH_VERSION = 1  # Raise it when the grids or the choice change, so that earlier searches are made again.
 
 
 class Repair(Intervention):
     name = "repair"
+    version = 1
     section = REPAIR
 
     def conditions(self, settings: Settings) -> list[Condition]:
@@ -53,7 +53,7 @@ class Repair(Intervention):
         return [condition.mismatched(), *[reference] * is_comparable]
 
     def method(self, settings: Settings) -> dict[str, Any]:
-        return {"search": _SEARCH_VERSION, "seed": settings.dataset.seed}
+        return {"search": self.version, "seed": settings.dataset.seed}
 
     def trials(self, run: Run, prompts: Sequence[list[Prompt]]) -> Trials:
         from routeprobe.repair.search import Search

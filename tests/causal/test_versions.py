@@ -1,0 +1,66 @@
+"""Stored work is reused while a method's version stays, so its values must stay too."""
+
+import json
+import shutil
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from helpers import ROOT, planned, read_all
+
+from routeprobe.extract.job import ModelJob
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.runs import matches, recorded_fingerprint
+
+# By file, the folder in tests/stored that holds the values of its method's current version.
+REFERENCES = {
+    "activations/tiny/basic_chart.h5": "second-release",
+    "activations/tiny/table.h5": "second-release",
+    "interventions/knockout/tiny/basic_chart.h5": "second-release",
+    "interventions/patching/tiny/basic_chart.h5": "second-release",
+    "interventions/repair/tiny/basic_chart.h5": "second-release",
+}
+CHANGED = (
+    "The values changed. If that is meant, raise the method's version: METHOD_VERSION in store/runs.py for "
+    "extraction, and otherwise `version` in its class."
+)
+RAISED = (
+    "The stored file is out of date. If you raised its method's version, run its settings.yaml in a new folder of "
+    "tests/stored, and name that in REFERENCES."
+)
+
+
+@pytest.fixture(scope="module")
+def copy_of(tmp_path_factory):
+    return cache(lambda name: shutil.copytree(ROOT / "tests/stored" / name, tmp_path_factory.mktemp("stored") / name))
+
+
+def choices(path):
+    """What a search tried and chose, without its vectors."""
+    chosen = json.loads(ClaimsView(path).attributes.get("chosen", "{}"))
+    return chosen.get("tried"), list(chosen.get("repairs", []))
+
+
+@pytest.mark.parametrize(("path", "folder"), REFERENCES.items())
+def test_a_methods_values_change_only_with_its_version(path, folder, copy_of, monkeypatch):
+    monkeypatch.chdir(copy_of(folder))
+    plan = planned(yaml.safe_load(Path("settings.yaml").read_text()))
+    run = next(one.run for one in plan.runs.distinct if one.run.path == path)
+    stored = ROOT / "tests/stored" / folder / "output" / path
+    assert matches(recorded_fingerprint(stored), run.planned), RAISED
+    with monkeypatch.context() as patch:
+        # Elsewhere, so that no stored claim is reused.
+        patch.setattr(run, "path", f"afresh/{run.key}/file.h5")
+        ModelJob().measure(run, "again")
+        fresh = run.saved_folder / f"{run.key}.h5"
+    found = read_all(fresh)
+    for name, values in read_all(stored).items():
+        if values.dtype.kind == "f":
+            # CPUs round float32 differently in the last digits, and the maps are kept in float16.
+            tolerance = 2e-3 if values.dtype == np.float16 else 1e-4
+            np.testing.assert_allclose(found[name], values, rtol=tolerance, atol=1e-4, err_msg=f"{name}: {CHANGED}")
+        elif name.startswith(("response", "stop_reason", "tokens/", "held_out", "has_twin")):
+            np.testing.assert_array_equal(found[name], values, f"{name}: {CHANGED}")
+    assert choices(fresh) == choices(stored), CHANGED
