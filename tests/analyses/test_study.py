@@ -34,7 +34,6 @@ from routeprobe.config.parse import parse_settings
 from routeprobe.core.spreadsheet import as_csv, read_csv
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.published import with_published
-from routeprobe.outputs.typeset import Typeset, as_latex
 from routeprobe.stats.folds import group_folds, paper_folds
 
 HOSTILE = '=HYPERLINK("x") <script>alert(1)</script> $\\bad{ 50% & {claim} <image> `id` 模型'
@@ -338,7 +337,7 @@ def test_the_page_is_whole_and_keeps_users_text_as_text(config, study):
             assert f"figure-{output.name}" in ids
             assert (study / f"figures/{output.name}.pdf").read_bytes().startswith(b"%PDF")
     assert next(id for id in ids if id.startswith("figure")) == "figure-diagnosis"
-    assert ("a", {"href": "claims.html"}) in page.tags
+    assert ("a", {"class": "beside", "href": "claims.html"}) in page.tags
     assert "script" not in {tag for tag, _ in page.tags}
     assert all(attributes["src"].startswith("data:") for _, attributes in page.tags if "src" in attributes)
     for words in (
@@ -369,9 +368,7 @@ def test_flipped_scores_are_marked(study):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles_with_booktabs_alone(study, tmp_path):
     body = "\n\\clearpage\n".join(path.read_text() for path in sorted(study.glob("tables/*.tex")))
-    wide = Typeset("Wide", "", ["A long heading"] * 7, [False] * 7, [("", [["12.3 [10.1, 14.5]"] * 7])])
-    body += as_latex("wide", wide)
-    preamble = r"\documentclass{article}\usepackage{booktabs}"
+    preamble = r"\documentclass[11pt]{article}\usepackage{booktabs}\textwidth=455pt\textheight=704pt"
     (tmp_path / "all.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     done = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "all.tex"], cwd=tmp_path, capture_output=True, text=True

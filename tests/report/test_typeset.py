@@ -3,7 +3,8 @@
 import pandas as pd
 
 from routeprobe.outputs.columns import MODEL, TEST, Column
-from routeprobe.outputs.typeset import as_latex, as_markdown, typeset
+from routeprobe.outputs.latex_table import as_latex
+from routeprobe.outputs.typeset import as_markdown, typeset
 
 
 def test_a_test_that_was_not_made_is_shown_so_with_its_reason():

@@ -6,4 +6,5 @@ _SPECIAL |= {"†": r"$^\dagger$", "−": "$-$", "–": "--", "|": "$|$"}
 
 
 def escape_latex(text: str) -> str:
+    """Return the text with each character that LaTeX would act on, or print as another, written as a command."""
     return "".join(_SPECIAL.get(character, character) for character in text)

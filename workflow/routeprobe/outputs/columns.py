@@ -47,6 +47,8 @@ class Column(NamedTuple):
     """The column that says whether this one was flipped."""
     labels: Mapping[str, str] | None = None
     """For a column of names: labels besides those of the conditions and poolings."""
+    applies: Callable[[pd.Series], bool] = lambda row: True
+    """Whether the column has a meaning for a row. Where it has none, an empty cell is a dash and never "not made"."""
 
 
 def ranged(heading: str, source: str, style: Callable[[float], str] = percent, flip: str | None = None) -> Column:

@@ -5,11 +5,10 @@ The Snakefile reads the declarations, so pandas and Matplotlib are imported only
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.columns import Column
@@ -30,13 +29,17 @@ class Finding(NamedTuple):
 
 
 class Made(NamedTuple):
+    """An output's files, by their paths under `output`, and what the page shows of it."""
+
     files: dict[str, bytes]
-    block: dict[str, Any] | None = None
-    """What the page shows: the name of a macro in the page's template, and its arguments."""
+    block: Row | None = None
+    """The name of a macro in the page's template, and its arguments."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
+    """Something that an analysis declares: files in one section, with what the page says about them."""
+
     name: str
     section: Section
     title: str = ""
@@ -56,14 +59,18 @@ class Output:
     """Whether the notices qualify the study's own result, and so stand beside that instead."""
 
     def paths(self, settings: Settings) -> list[str]:
+        """Return its files' paths under `output`, which are known before anything has run."""
         raise NotImplementedError
 
     def make(self, results: Results) -> Made:
+        """Return its files and its block of the page."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Output):
+    """Rows that are written as CSV, and typeset for the page, as Markdown and as LaTeX."""
+
     rows: Callable[[Results], Iterable[Row]]
     columns: Sequence[Column] = ()
     """Those that are typeset. Without any, there is only the CSV file."""
@@ -76,8 +83,9 @@ class Table(Output):
 
     def make(self, results: Results) -> Made:
         from routeprobe.core.spreadsheet import as_csv
+        from routeprobe.outputs.latex_table import as_latex
         from routeprobe.outputs.published import with_published
-        from routeprobe.outputs.typeset import as_latex, as_markdown, typeset
+        from routeprobe.outputs.typeset import as_markdown, typeset
 
         table, block = results.table(self.rows), None
         texts = [as_csv(table)]
@@ -87,7 +95,7 @@ class Table(Output):
                 for rows in (table, with_published(self.name, table, results.settings))
             )
             texts += [as_markdown(own), as_latex(self.name, own)]
-            block = {"macro": "table", "name": self.name, "is_folded": self.is_folded, **beside._asdict()}
+            block = {"macro": "table", "is_folded": self.is_folded, **beside._asdict()}
         files = {path: text.encode() for path, text in zip(self.paths(results.settings), texts, strict=True)}
         return Made(files, block)
 
@@ -125,20 +133,27 @@ class Records(Output):
 
 @dataclass(frozen=True, kw_only=True)
 class Figure(Output):
+    """A drawing that is written as PDF and PNG, and shown on the page."""
+
     draw: Callable[[Results], Canvas]
 
     def paths(self, settings: Settings) -> list[str]:
         return figure_paths(self.name)
 
     def make(self, results: Results) -> Made:
-        pdf, png = results.style.save(self.draw(results))
-        block = {"macro": "figure", "name": self.name, "title": self.title, "caption": self.caption}
-        files = dict(zip(figure_paths(self.name), (pdf, png), strict=True))
-        return Made(files, block | {"png": base64.b64encode(png).decode()})
+        from matplotlib.text import Text
+
+        canvas, paths = self.draw(results), self.paths(results.settings)
+        files = dict(zip(paths, results.style.save(canvas), strict=True))
+        # The page explains the terms that stand inside the picture too.
+        words = sorted({text.get_text() for text in canvas.findobj(Text)})
+        return Made(files, {"macro": "figure", "png": paths[1], "inches": canvas.get_figwidth(), "words": words})
 
 
 @dataclass(frozen=True, kw_only=True)
 class FigurePerModel(Output):
+    """A drawing for each model, which the page only lists."""
+
     draw: Callable[[Results, str], Canvas]
 
     def paths(self, settings: Settings) -> list[str]:
@@ -150,4 +165,5 @@ class FigurePerModel(Output):
 
 
 def figure_paths(name: str) -> list[str]:
+    """Return the paths of a figure's PDF and PNG under `output`."""
     return [f"figures/{name}.pdf", f"figures/{name}.png"]

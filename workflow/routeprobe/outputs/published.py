@@ -10,6 +10,7 @@ from routeprobe.core.spreadsheet import read_csv
 
 
 def with_published(name: str, table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Return the named table with a column `published_X` for each X that Kumar et al. give for its rows."""
     if not settings.dataset.is_benchmark or settings.dataset.limit is not None:
         return table
     published = read_csv(SHIPPED / "resources/published.csv").query("table == @name")

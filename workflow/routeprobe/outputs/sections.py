@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from routeprobe.config.settings import Settings
 
@@ -12,17 +11,20 @@ _OPTIONS = {"interventions": True, "diagnosis": True, "slices": True}
 
 @dataclass(frozen=True, eq=False)
 class Section:
+    """A part of the report. One without a heading has files, and no place on the page."""
+
     name: str
     heading: str
     reads: tuple[str, ...] = ()
     """Fields of `Study` besides the activations."""
-    ignores: dict[str, Any] = field(default_factory=lambda: _OPTIONS | {"controls": _SHUFFLES})
+    ignores: dict[str, object] = field(default_factory=lambda: _OPTIONS | {"controls": _SHUFFLES})
     """Settings that it is not made again for, other than through its files."""
     introduction: str = ""
     applies: Callable[[Settings], bool] = lambda settings: True
     is_in_variants: bool = True
 
 
+RESULT = Section("result", "Result", ("probes", "inner_folds"))
 DIAGNOSIS = Section(
     "diagnosis",
     "Diagnosis",
@@ -41,6 +43,8 @@ CONTROLS = Section(
     "Controls",
     ("probes", "inner_folds", "permutations", "evidence_tests"),
     _OPTIONS,
+    "These are on the study's own claims. They ask whether a probe reads the label from the evidence, or owes its "
+    "score to the wording or to chance.",
     applies=lambda settings: settings.controls.enabled,
 )
 SLICES = Section(
@@ -49,18 +53,20 @@ SLICES = Section(
 TRANSFER = Section("transfer", "Transfer", ("transfer",))
 PAPER = Section(
     "paper",
-    "The paper's protocol",
+    "The protocol of Kumar et al.",
     ("probes", "similarity"),
-    introduction="This is the method of Kumar et al., “Encoded but Not Routed”. Each probe leaves out one claim, or "
-    "one fold where probe.folds is set. An AUROC under 50 is flipped to 100 less it, which gives the corrected AUROC.",
+    introduction="This is the method of “Encoded but Not Routed”, on the study's own claims. Each probe leaves out one "
+    "claim, or one fold where probe.folds is set. Its scores can be high with no signal, so trust only those that the "
+    "controls confirm.",
 )
 CAUSAL = Section(
     "causal",
     "Causal tests",
     ("interventions",),
     {"diagnosis": True, "slices": True, "probe": True, "controls": _SHUFFLES, "interventions": {"repair"}},
-    "These read a forced answer, so nothing is generated or parsed. Mean margins weigh both labels equally.",
+    "These are on the study's own claims. They read the margin, so no response is generated or parsed. A mean margin "
+    "weighs both labels equally.",
 )
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
 BROWSER = Section("browser", "", ("probes", "inner_folds", "columns"))
-SECTIONS = (DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER)
+SECTIONS = (RESULT, DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER)

@@ -8,9 +8,10 @@ from routeprobe.analyses import outputs_of
 from routeprobe.core.archives import write_files
 from routeprobe.core.files import SHIPPED
 from routeprobe.core.task import Task
+from routeprobe.outputs.kinds import Made, Output, Records
 from routeprobe.outputs.sections import SECTIONS, Section
 from routeprobe.report.publish import PRIVATE
-from routeprobe.results.results import Results
+from routeprobe.results.results import Results, Row
 from routeprobe.store.study import Study
 
 PAGE_PART = PRIVATE + "page.json"
@@ -27,14 +28,17 @@ _ONLY_THROUGH_FILES = {
 
 
 class Analyse(Task):
+    """The job that makes one section's files and its part of the page."""
+
     section_name: str
     study: Study
 
     @property
     def section(self) -> Section:
+        """The section that has the task's `section_name`."""
         return next(section for section in SECTIONS if section.name == self.section_name)
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         ignored: dict[str, Any] = {"settings": _ONLY_THROUGH_FILES | self.section.ignores}
         study = self.study.model_dump(mode="json", exclude=ignored | {"variants": {"__all__": ignored}})
         return [self.section_name, study, (SHIPPED / "resources/published.csv").read_text()]
@@ -42,14 +46,33 @@ class Analyse(Task):
     def run(self, target: Path) -> None:
         results = Results(self.output, self.study)
         outputs = outputs_of(self.section, self.study.settings)
-        made = [output.make(results) for output in outputs]
-        findings = [finding for output in outputs for finding in output.findings(results)]
-        notices = [notice for output in outputs for notice in output.notices(results)]
-        print(*(f"routeprobe: {notice}\n" for notice in notices), sep="", end="")
-        part = {
-            "blocks": [one.block for one in made if one.block],
-            "findings": [finding._asdict() for finding in findings],
-            "notices": notices,
-        }
-        files = {path: content for one in made for path, content in one.files.items()}
+        made = [(output, output.make(results)) for output in outputs]
+        part = _page_part(self.section, made, results)
+        print(*(f"routeprobe: {notice}\n" for notice in part["result_notices"] + part["notices"]), sep="", end="")
+        files = {path: content for _, one in made for path, content in one.files.items()}
         write_files(target, files | {PAGE_PART: json.dumps(part).encode()})
+
+
+def _page_part(section: Section, made: list[tuple[Output, Made]], results: Results) -> Row:
+    """Return what the page shows of a section, as values that JSON can hold."""
+    outputs = [output for output, _ in made]
+    blocks, unshown = [], []
+    for output, one in made:
+        about = {name: getattr(output, name) for name in ("name", "title", "caption", "in_paper")}
+        about["paths"] = output.paths(results.settings)
+        if one.block:
+            blocks.append(about | one.block)
+        if not one.block or isinstance(output, Records):
+            unshown.append(about)
+    notices = [(output, notice) for output in outputs for notice in output.notices(results)]
+    return {
+        "name": section.name,
+        "short_heading": section.heading,
+        "heading": next((output.heading(results) for output in outputs if output.heading), section.heading),
+        "introduction": section.introduction,
+        "findings": [finding._asdict() for output in outputs for finding in output.findings(results)],
+        "notices": [notice for output, notice in notices if not output.bears_on_result],
+        "result_notices": [notice for output, notice in notices if output.bears_on_result],
+        "blocks": blocks,
+        "unshown": unshown,
+    }

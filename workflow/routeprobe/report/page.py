@@ -1,23 +1,41 @@
-"""One self-contained page with every table and figure."""
+"""One self-contained page with every table and figure, and the summary that ends a run."""
 
+import base64
 import json
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 
 import routeprobe
 from routeprobe.config.settings import MAIN, Settings
+from routeprobe.core import layout
 from routeprobe.core.archives import read_files, write_files
 from routeprobe.core.task import Task
 from routeprobe.data.prepare import prepared_dataset
-from routeprobe.outputs.sections import DIAGNOSIS, SECTIONS
+from routeprobe.outputs.sections import DIAGNOSIS, RESULT, SECTIONS
 from routeprobe.outputs.templates import render
 from routeprobe.report.analyse import PAGE_PART
 from routeprobe.report.publish import SUMMARY
+from routeprobe.report.repeat import claims_file_digest, own_templates, pinned_settings
+from routeprobe.report.terms import Glossary
+from routeprobe.results.results import Row
 
 REPORT = "report.html"
+# The page shows its links into the folder only where it can load this style sheet, so sent alone it has no dead link.
+_FOLDER_STYLE = "claims/report.css"
+_FOLDER_RULES = b".beside { display: inline !important; } .alone { display: none !important; }\n"
+_EMBEDDED_TYPES = {".csv": "text/csv", ".md": "text/markdown", ".tex": "text/x-tex", ".pdf": "application/pdf"}
+_MAX_EMBEDDED_BYTES = 1_000_000
+_SOURCES = {
+    "scitabalign_plus": "SciTabAlign+",
+    "scitab": "SciTab",
+    "synthetic": "generated claims on generated tables (synthetic)",
+    "comparisons": "generated comparisons on generated tables",
+}
 
 
 class Page(Task):
+    """The job that joins a study's sections into its report."""
+
     settings: Settings
     variant: str
     sections: dict[str, str]
@@ -25,35 +43,87 @@ class Page(Task):
     notes: list[str] | None
     """About the dataset. None takes those of the prepared one."""
 
-    def identity(self) -> Any:
-        return [super().identity(), routeprobe.__version__]
+    def identity(self) -> object:
+        shown = [own_templates(self.settings), claims_file_digest(self.settings), routeprobe.__version__]
+        return [super().identity(), *shown]
 
     def run(self, target: Path) -> None:
-        import yaml
-
-        parts = {name: json.loads(read_files(self.output / path)[PAGE_PART]) for name, path in self.sections.items()}
-        blocks = [block for part in parts.values() for block in part["blocks"]]
-        provenance = next(block["records"] for block in blocks if block["macro"] == "provenance")
-        notes = self.notes
-        if notes is None:
-            notes = prepared.notes if (prepared := prepared_dataset(self.output)) else []
-        shown = self.settings.model_dump(mode="json")
-        shown["model_registry"] = {name: shown["model_registry"][name] for name in self.settings.models}
+        parts, files = self._read_sections()
+        records = {block["macro"]: block.get("records") for part in parts.values() for block in part["blocks"]}
+        provenance = records["provenance"]
+        revisions = [(MAIN, run["model"], run["revision"]) for run in provenance]
+        revisions += [(one["variant"], one["model"], one["revision"]) for one in records.get("revisions", [])]
+        notices = [notice for part in parts.values() for notice in part["result_notices"]] + self._dataset_notes()
+        title, data = self._title(provenance[0]), self._data_name()
         page = render(
             Path(__file__).with_name("page.html"),
-            sections=[
-                (section, parts[section.name]) for section in SECTIONS if section.heading and section.name in parts
-            ],
-            notices=[*notes, *(notice for part in parts.values() for notice in part["notices"])],
+            macros="blocks.html",
+            style="page.css",
+            folder_style=_FOLDER_STYLE,
+            title=title,
+            data=data,
+            result=parts[RESULT.name],
+            notices=notices,
+            sections=[part for name, part in parts.items() if part["heading"] and name != RESULT.name],
+            unshown=[output for part in parts.values() for output in part["unshown"]],
+            table_only=layout.TABLE_ONLY if self.variant == MAIN and (self.output / layout.TABLE_ONLY).exists() else "",
+            downloads={path: _data_url(kind, files[path]) for path in files if (kind := _embedded_type(path, files))},
+            picture=lambda path: _data_url("image/png", files[path]),
+            glossary=Glossary(),
             provenance=provenance,
             settings=self.settings,
-            settings_text=yaml.safe_dump(shown, sort_keys=False, allow_unicode=True),
+            settings_text=pinned_settings(self.settings, revisions),
+            templates=own_templates(self.settings),
+            claims_file_digest=claims_file_digest(self.settings),
             variant=None if self.variant == MAIN else self.variant,
             version=routeprobe.__version__,
         )
-        findings = parts[DIAGNOSIS.name]["findings"] if DIAGNOSIS.name in parts and self.variant == MAIN else []
-        lines = [
-            f"\n{one['subject']}: {one['statement']}\n" + "".join(f"  {d}\n" for d in one["details"])
-            for one in findings
-        ]
-        write_files(target, {REPORT: page.encode(), SUMMARY: "".join(lines).encode()})
+        summary = "".join(f"{line}\n" for line in self._summary(f"{title}, from {data}", parts, notices))
+        write_files(target, {REPORT: page.encode(), _FOLDER_STYLE: _FOLDER_RULES, SUMMARY: summary.encode()})
+
+    def _read_sections(self) -> tuple[dict[str, Row], dict[str, bytes]]:
+        """Return each section's part of the page, in the page's order, and the sections' tables and figures."""
+        parts, files = {}, {}
+        for name in (section.name for section in SECTIONS if section.name in self.sections):
+            members = read_files(self.output / self.sections[name])
+            parts[name] = json.loads(members[PAGE_PART])
+            files |= {path: content for path, content in members.items() if path.startswith(("tables/", "figures/"))}
+        return parts, files
+
+    def _dataset_notes(self) -> list[str]:
+        if self.notes is not None:
+            return self.notes
+        prepared = prepared_dataset(self.output)
+        return prepared.notes if prepared else []
+
+    def _title(self, run: Row) -> str:
+        groups = "1 group" if run["groups"] == 1 else f"{run['groups']} groups"
+        return f"{', '.join(self.settings.models)} on {run['claims']} claims in {groups}"
+
+    def _data_name(self) -> str:
+        dataset = self.settings.dataset
+        return _SOURCES.get(dataset.source) or PurePath(dataset.path or dataset.source).name
+
+    def _summary(self, title: str, parts: dict[str, Row], notices: list[str]) -> Iterator[str]:
+        """Yield the lines of the page's first screen and, for the study itself, those of the diagnosis."""
+        yield ""
+        yield f"Result of {title}" if self.variant == MAIN else f"Result of the variant {self.variant}: {title}"
+        yield from _as_lines(parts[RESULT.name]["findings"], notices)
+        if self.variant == MAIN and (diagnosis := parts.get(DIAGNOSIS.name)):
+            yield from ("", diagnosis["heading"], *_as_lines(diagnosis["findings"], diagnosis["notices"]))
+
+
+def _as_lines(findings: list[Row], notices: list[str]) -> Iterator[str]:
+    for finding in findings:
+        yield f"  {finding['subject']}: {finding['statement']}".rstrip()
+        yield from (f"    {detail}" for detail in finding["details"])
+    yield from (f"  Note: {notice}" for notice in notices)
+
+
+def _embedded_type(path: str, files: dict[str, bytes]) -> str | None:
+    """Return the media type of a file that the page carries as a download, and None for any other."""
+    return _EMBEDDED_TYPES.get(PurePath(path).suffix) if len(files[path]) <= _MAX_EMBEDDED_BYTES else None
+
+
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
