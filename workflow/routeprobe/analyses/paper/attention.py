@@ -98,9 +98,11 @@ DECLARED = [
         section=PAPER,
         place=9,
         applies=has_images,
-        title="Attention to the image (the paper's Figure 4)",
+        title="Attention to the image",
+        in_paper="Figure 4",
         caption="The last token's attention to the image over the image's share of tokens; 1 is proportional, and "
-        "under 0.2 is shaded. Dotted lines leave out the first token, an attention sink.",
+        "under 0.2 is shaded. Dotted lines leave out the first token, an attention sink. A box holds the middle half "
+        "of the claims.",
         draw=draw_ratio,
     ),
     Table(
@@ -108,9 +110,11 @@ DECLARED = [
         section=PAPER,
         place=10,
         applies=has_images,
-        title="Attention to the image (the paper's Sections 4 and B.3)",
-        caption="The last token's attention to the image over the image's share of tokens (%), at the final layer and "
-        "averaged over layers. No sink leaves out the first token. Gini and CV are across image tokens, averaged over "
+        title="Attention to the image",
+        in_paper="Sections 4 and B.3",
+        caption="The last token's attention to the image over the image's share of tokens (%, where 100 is "
+        "proportional), at the final layer and averaged over layers. The columns with no sink leave out the first "
+        "token. Gini and CV are across image tokens, averaged over "
         f"claims and the layers that can see the image. {INTERVALS}",
         rows=rows,
         notices=notices,
@@ -129,10 +133,11 @@ DECLARED = [
         section=PAPER,
         place=11,
         applies=has_images,
-        title="Concentration of attention (the paper's Figure 8)",
+        title="Concentration of attention",
+        in_paper="Figure 8",
         caption="How unevenly the last token attends across image tokens, averaged over claims.",
         draw=draw_concentration,
     ),
-    FigureData(name="attention_layers", section=PAPER, applies=has_images, rows=layer_rows),
-    FigureData(name="attention_claims", section=PAPER, applies=has_images, rows=claim_rows),
+    FigureData(name="attention_layers", section=PAPER, title="Attention by layer", applies=has_images, rows=layer_rows),
+    FigureData(name="attention_claims", section=PAPER, title="Attention by claim", applies=has_images, rows=claim_rows),
 ]

@@ -68,19 +68,19 @@ DECLARED = [
         name="auroc_by_layer",
         section=PAPER,
         place=3,
-        title="Probe AUROC by layer (the paper's Figures 2 and 6)",
+        title="Probe AUROC by layer",
+        in_paper="Figures 2 and 6",
         caption="Corrected AUROC. Hollow points were under 50 and are flipped. A layer whose state is the same for all "
-        "claims is left out.",
+        "claims is left out. The dashed line is guessing.",
         draw=draw_lines,
     ),
-    FigurePerModel(
-        name="auroc_by_layer", section=PAPER, title="Probe AUROC by layer", caption="For one model.", draw=draw_lines
-    ),
+    FigurePerModel(name="auroc_by_layer", section=PAPER, title="Probe AUROC by layer, for each model", draw=draw_lines),
     Figure(
         name="auroc_heatmap",
         section=PAPER,
         place=4,
-        title="Last-token AUROC (the paper's Figure 7)",
+        title="Last-token AUROC",
+        in_paper="Figure 7",
         caption=f"Corrected AUROC by layer and format. {FLIP_MARK} marks a flipped score. Blank layers are the same "
         "for all claims.",
         draw=draw_heatmap,

@@ -31,7 +31,8 @@ DECLARED = [
         section=PAPER,
         place=8,
         applies=lambda settings: CHAIN_OF_THOUGHT in settings.conditions,
-        title="Chain of thought (the paper's Table 3)",
+        title="Chain of thought",
+        in_paper="Table 3",
         caption="Accuracy and macro-F1 (%) on basic charts, with the standard and the chain-of-thought prompt. "
         f"{INTERVALS}",
         rows=rows,

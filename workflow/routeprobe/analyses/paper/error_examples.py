@@ -16,15 +16,17 @@ from routeprobe.outputs.kinds import Figure, Records
 from routeprobe.outputs.sections import CONTROLS, PAPER
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
-from routeprobe.store.responses import LABEL_NAMES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 
 EXAMPLES = 5
-_ROW_INCHES, _TITLE_INCHES = 1.55, 0.4
-_CAPTION = "probe is right and the model wrong on the first format, and the reverse on the reference format."
+_ROW_INCHES, _TITLE_INCHES = 1.55, 0.5
+_CAPTION = (
+    "Seeded samples of the claims that each heading names. Among the model's mistakes, those that the {} gets right "
+    "come first. An unparsed answer counts as a mistake."
+)
 Verdicts = Callable[[Cell], tuple[np.ndarray | None, bool]]
 """The mean-pool probe's predictions, and whether they were flipped."""
 
@@ -40,44 +42,62 @@ def _controlled(cell: Cell) -> tuple[np.ndarray | None, bool]:
 
 
 def samples(verdicts: Verdicts, results: Results) -> Iterator[Row]:
-    others = [format for format in results.formats if format != results.reference]
-    for cell in results.cells([*others[:1], *filter(None, [results.reference])]):
+    """Yield each model's mistakes on one format and, beside a reference format, the probe's mistakes on that."""
+    first = next((format for format in results.formats if format != results.reference), results.formats[0])
+    formats = dict.fromkeys([first, results.reference or first])
+    for cell in results.cells(formats):
         predicted, flipped = verdicts(cell)
-        is_reference, probe = cell.condition == results.reference, "probe" + f" ({FLIP_MARK} flipped)" * flipped
-        rows = np.empty(0, int)
-        if predicted is not None:
-            probe_right, model_right = predicted == cell.labels, cell.answers == cell.labels
-            rows = np.flatnonzero(model_right & ~probe_right if is_reference else probe_right & ~model_right)
-        sample = np.random.default_rng(results.settings.controls.seed).permutation(rows)[:EXAMPLES]
-        outcome = f"model right, {probe} wrong" if is_reference else f"{probe} right, model wrong"
+        probe = f"probe ({FLIP_MARK} flipped)" if flipped else "probe"
+        model_right = cell.answers == cell.labels
+        if predicted is None:
+            cases = np.zeros_like(model_right)
+        elif cell.condition == first:
+            cases = (predicted == cell.labels) & ~model_right
+        else:
+            cases = model_right & (predicted != cell.labels)
+
+        # Without a second format or such a case, the figure would otherwise show few of the mistakes, or none.
+        shows_all_mistakes = cell.condition == first and (len(formats) == 1 or not cases.any())
+        random = np.random.default_rng(results.settings.controls.seed)
+        rows = list(random.permutation(np.flatnonzero(cases)))
+        if shows_all_mistakes:
+            rows += list(random.permutation(np.flatnonzero(~model_right & ~cases)))
+        counts = f"{min(EXAMPLES, len(rows))} of {len(rows)}"
+        if shows_all_mistakes:
+            on_probe = "" if predicted is None else f"; {probe} right on {cases.sum()} of them"
+            outcome = f"model wrong ({counts}){on_probe}"
+        elif cell.condition == first:
+            outcome = f"{probe} right, model wrong ({counts})"
+        else:
+            outcome = f"model right, {probe} wrong ({counts})"
         yield {
             **cell.names,
-            "heading": f"{cell.model}, {cell.condition.label}: {outcome} ({len(sample)} of {len(rows)})",
+            "heading": f"{cell.model}, {cell.condition.label}: {outcome}",
             "flipped": flipped,
-            "cases": len(rows),
-            "examples": [_example(cell, row) for row in sample],
+            "cases": int(cases.sum()),
+            "examples": [_example(results, cell, row) for row in rows[:EXAMPLES]],
         }
 
 
-def _example(cell: Cell, row: int) -> Row:
+def _example(results: Results, cell: Cell, row: int) -> Row:
     example = {name: cell.claims.read(name)[row] for name in ("claim_id", "claim", "table", "response")}
     name = cell.claims.read("image")[row]
     return example | {
-        "label": LABEL_NAMES[cell.labels[row]],
+        "label": results.settings.answers.labels[cell.labels[row]],
         "image": base64.b64encode(cell.claims.evidence(name)).decode() if name else "",
         "image_type": "png" if name.endswith(".png") else "jpeg",
     }
 
 
 def draw(verdicts: Verdicts, results: Results) -> Canvas:
-    """A block per model and format, and in it a row per example: the evidence, then the claim and response."""
+    """Draw a block per model and format, and in it a row per example: the evidence, then the claim and response."""
     found = list(samples(verdicts, results))
     columns, rows = len(found) // len(results.models), max(1, *(len(sample["examples"]) for sample in found))
     height = rows * _ROW_INCHES + _TITLE_INCHES
     figure = results.style.blank(7.5 * columns, height * len(results.models))
     spacing = {"left": 0.02, "right": 0.98, "bottom": 0.01, "top": 1 - _TITLE_INCHES / height}
     for block, sample in zip(figure.subfigures(len(results.models), columns, squeeze=False).flat, found, strict=True):
-        block.suptitle(sample["heading"], y=1 - 0.1 / height, weight="bold")
+        block.suptitle(textwrap.fill(sample["heading"], 85, max_lines=2), y=1 - 0.1 / height, weight="bold", size=9)
         gaps = {"wspace": 0.04, "hspace": 0.08}
         grid = block.subplots(rows, 2, squeeze=False, width_ratios=[4, 3], gridspec_kw=spacing | gaps)
         for axes in grid.flat:
@@ -92,7 +112,7 @@ def draw(verdicts: Verdicts, results: Results) -> Canvas:
                 shown = "\n".join(lines[:13] + ["…"] * (len(lines) > 13))
                 evidence.text(0, 1, shown, va="top", size=5.4, family="monospace")
             claim, response = _wrapped(f"Claim: {example['claim']}"), _wrapped(f"Response: {example['response']}")
-            words.text(0, 1, f"{claim}\nLabel: {example['label']}\n{response}", va="top", size=7)
+            words.text(0, 1, f"{claim}\nLabel: {example['label']}\n{response}", va="top", size=8)
     return figure
 
 
@@ -102,7 +122,7 @@ def _cut(line: str, width: int) -> str:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(" ".join(_cut(text, 2000).split()), 56, max_lines=5, placeholder=" …")
+    return textwrap.fill(" ".join(_cut(text, 2000).split()), 50, max_lines=5, placeholder=" …")
 
 
 DECLARED = [
@@ -110,8 +130,9 @@ DECLARED = [
         name="error_examples",
         section=PAPER,
         place=13,
-        title="Error examples (the paper's Figure 10)",
-        caption=f"Seeded samples where the mean-pool {_CAPTION}",
+        title="Error examples",
+        in_paper="Figure 10",
+        caption=_CAPTION.format("best mean-pool probe"),
         draw=partial(draw, _papers),
     ),
     Records(name="examples", section=PAPER, place=14, macro="examples", records=partial(samples, _papers)),
@@ -120,7 +141,7 @@ DECLARED = [
         section=CONTROLS,
         place=8,
         title="Error examples of the controlled probe",
-        caption=f"Seeded samples where the controlled mean-pool {_CAPTION}",
+        caption=_CAPTION.format("controlled mean-pool probe"),
         draw=partial(draw, _controlled),
     ),
     Records(

@@ -50,10 +50,11 @@ DECLARED = [
         section=PAPER,
         place=12,
         applies=applies,
-        title="Similarity between formats (the paper's Figure 11)",
+        title="Similarity between formats",
+        in_paper="Figure 11",
         caption="Cosine similarity of mean-pooled states to the reference format's. Dashed lines use another group's "
         "evidence: what they share with the solid lines is not due to the data shown.",
         draw=draw,
     ),
-    FigureData(name="similarity", section=PAPER, applies=applies, rows=rows),
+    FigureData(name="similarity", section=PAPER, title="Similarity by layer", applies=applies, rows=rows),
 ]

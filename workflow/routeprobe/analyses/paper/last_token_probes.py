@@ -32,8 +32,10 @@ DECLARED = [
         name="last_token_probes",
         section=PAPER,
         place=2,
-        title="Best last-token probe (the paper's Table 1)",
-        caption=f"Corrected AUROC and macro-F1 (%) at the best layer. {INTERVALS} They leave out the choice of layer.",
+        title="Best last-token probe",
+        in_paper="Table 1",
+        caption=f"Corrected AUROC and macro-F1 (%) at the best layer. {INTERVALS} They do not allow for the layer "
+        "being chosen on these claims.",
         rows=rows,
         columns=[
             FORMAT,

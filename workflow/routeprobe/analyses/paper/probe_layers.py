@@ -54,13 +54,13 @@ def notices(results: Results) -> Iterator[str]:
         yield f"{unconverged:,} L-BFGS fits stopped before they converged. The exact solver reaches the optimum."
     if papers_rows(results)["flipped"].any():
         yield (
-            f"Some scores under the paper's protocol were flipped, and are marked {FLIP_MARK}. The probe ranked "
-            "held-out claims the wrong way round, and the paper's correction turned that into a score above 50. A "
+            f"Some scores under the protocol of Kumar et al. were flipped, and are marked {FLIP_MARK}. The probe "
+            "ranked held-out claims the wrong way round, and the correction turned that into a score above 50. A "
             "fitted probe has no free choice of direction, so this is seldom knowledge of the label. Leaving one claim "
-            "out makes the rest of its table, and of the whole set, lean to the opposite label: a probe that only "
-            "recognises the table, or has learnt nothing, is then wrong almost every time. Trust a flipped score only "
-            "if the controlled protocol agrees."
+            "out makes the rest of its group, and of all claims, lean to the opposite label: a probe that only "
+            "recognises the evidence, or has learnt nothing, is then wrong almost every time. Trust a flipped score "
+            "only if the controlled probe agrees."
         )
 
 
-DECLARED = [Table(name="probe_layers", section=PAPER, rows=rows, notices=notices)]
+DECLARED = [Table(name="probe_layers", section=PAPER, title="Every probe at every layer", rows=rows, notices=notices)]
