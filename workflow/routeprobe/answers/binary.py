@@ -1,12 +1,13 @@
 """Binary claims: the model says whether the evidence supports a claim or refutes it."""
 
+from functools import cache
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from routeprobe.answers.kind import AnswerKind
-from routeprobe.answers.marks import marked_or_plain
-from routeprobe.answers.prose import prose_reader
+from routeprobe.answers.marks import answer_word
+from routeprobe.answers.words import Words
 
 Label = Literal["Supported", "Refuted"]
 LABELS: tuple[Label, Label] = ("Supported", "Refuted")
@@ -20,6 +21,14 @@ def _as_word(value: object) -> object:
 
 
 Word = Annotated[str, BeforeValidator(_as_word), Field(min_length=1, max_length=80)]
+
+
+@cache
+def _words(supported: str, refuted: str) -> Words:
+    # The usual two also count as verbs, as in "the table supports the claim".
+    ending = r"(?= (?:the|this) (?:claim|statement)|\W*\Z)"
+    is_usual = (supported.strip().casefold(), refuted.strip().casefold()) == ("supported", "refuted")
+    return Words(supported, refuted, (rf"support(?:ed|s|{ending})", rf"refute(?:d|s|{ending})") if is_usual else None)
 
 
 class Binary(AnswerKind):
@@ -45,7 +54,8 @@ class Binary(AnswerKind):
         return self
 
     def read(self, text: str) -> str | None:
-        return marked_or_plain(text, self.prefix, prose_reader(self.supported, self.refuted))
+        word = answer_word(text, self.prefix, _words(self.supported, self.refuted))
+        return word and self.labels[word == "Y"]
 
     def written(self, label: str) -> str:
         return (self.refuted, self.supported)[self.code(label)]

@@ -1,8 +1,9 @@
-"""Find a marked answer, such as one in <ans> tags or in a box."""
+"""Find a marked answer, such as one in <ans> tags or in a box, and fall back on plain sentences."""
 
 import re
 
-from routeprobe.answers.prose import Prose
+from routeprobe.answers.prose import FINAL, is_condition, mentions, verdict
+from routeprobe.answers.words import Words
 
 _TAG = r"<\s*ans(?:wer)?\s*>"
 _END_TAG = r"<\s*/\s*ans(?:wer)?\s*>"
@@ -13,14 +14,31 @@ _MARKED = (
 )
 _ANY_TAG = re.compile(r"</\w+>|<(?:b|i|p|br|em|strong)>|<\|\w+\|>")
 _OFFERED = re.compile(r"[\W_]*(?:or|/)[\W_]*", re.IGNORECASE)
-_SUPPOSED = re.compile(
-    r"(?:\b(?:if|unless|otherwise)\b(?:(?!\b(?:so|therefore|thus)\b)[^.!?\n])*|\b(?:not|than|instead of)[ *]*)\Z",
-    re.IGNORECASE,
+_REJECTED = re.compile(r"(?:(?<!\bis )\bnot|\bthan|\binstead of)[ *]*\Z", re.IGNORECASE)
+_UNSURE = re.compile(
+    r"\b(?:not|neither|unknown|unsure|uncertain|unclear|insufficient|inconclusive|unverifiable|partial\w*|nei|mixed)\b"
 )
+_EVERYDAY = dict.fromkeys(("yes", "true", "correct"), "Y") | dict.fromkeys(("no", "false", "incorrect"), "N")
 
 
-def marked_or_plain(text: str, prefix: str, prose: Prose) -> str | None:
-    return _marked_or_plain(text, re.compile(_MARKED + _after(prefix), re.IGNORECASE | re.DOTALL), prose)
+def answer_word(text: str, prefix: str, words: Words) -> str | None:
+    """Y or N for the word that a response gives as its answer, or None. The last mark that holds one decides."""
+    marks = re.compile(_MARKED + _after(prefix), re.IGNORECASE | re.DOTALL)
+    found = list(marks.finditer(text))
+    passed_over = []
+    for place, mark in reversed(list(enumerate(found))):
+        content = _ANY_TAG.sub(" ", mark[str(mark.lastgroup)])
+        before = text[found[place - 1].end() if place else 0 : mark.start()]
+        if word := answer_word(content, prefix, words):
+            is_an_option = (place > 0 and _OFFERED.fullmatch(before)) or _is_supposed(before[-300:], words)
+            if is_an_option or _takes_back(marks.sub("\n", text[mark.end() :]), word, words):
+                return None
+            break
+        passed_over.append(content)
+    else:
+        word = verdict(_ANY_TAG.sub("\n", marks.sub("\n", text)), words)
+    # An echoed YOUR ANSWER or a boxed sum changes nothing, while a last word such as "unsure" outranks a draft.
+    return word if word and not any(_departs_from(content, word, words) for content in passed_over) else None
 
 
 def _after(prefix: str) -> str:
@@ -33,19 +51,21 @@ def _after(prefix: str) -> str:
     return rf"|{start}{words}{end}[\s*_]*(?P<line>(?:(?!{_TAG}|{words})[^\n])*)"
 
 
-def _marked_or_plain(text: str, marks: re.Pattern[str], prose: Prose) -> str | None:
-    found = list(marks.finditer(text))
-    passed_over = []
-    for place, mark in reversed(list(enumerate(found))):
-        content = _ANY_TAG.sub(" ", mark[str(mark.lastgroup)])
-        before = text[found[place - 1].end() if place else 0 : mark.start()]
-        if label := _marked_or_plain(content, marks, prose):
-            is_an_option = (place > 0 and _OFFERED.fullmatch(before)) or _SUPPOSED.search(before[-200:])
-            if is_an_option or prose.takes_back(marks.sub("\n", text[mark.end() :]), label):
-                return None
-            break
-        passed_over.append(content)
-    else:
-        label = prose.verdict(_ANY_TAG.sub("\n", marks.sub("\n", text)))
-    # An echoed YOUR ANSWER or a boxed sum changes nothing, while a last word such as "unsure" outranks a draft.
-    return label if label and not any(prose.departs_from(content, label) for content in passed_over) else None
+def _is_supposed(before: str, words: Words) -> bool:
+    """Whether the text before a mark rejects it or sets it a condition."""
+    return bool(_REJECTED.search(before)) or is_condition(words.sentences(f"{before} Mark")[-1])
+
+
+def _takes_back(text: str, word: str, words: Words) -> bool:
+    """Whether what follows a marked answer overturns it, and does not just explain it."""
+    found = list(mentions(text, words))
+    has_turned = any(one.word is None for one in found)
+    others = [one for one in found if one.word not in (word, None)]
+    return any(has_turned or one.force == FINAL for one in others) or verdict(text, words) not in (word, None)
+
+
+def _departs_from(content: str, word: str, words: Words) -> bool:
+    """Whether a marked answer that holds no verdict says something else than the word."""
+    plain = " ".join(words.sentences(content))
+    leans_away = any(one.word != word for one in mentions(content, words))
+    return leans_away or _EVERYDAY.get(plain, word) != word or bool(_UNSURE.search(plain))
