@@ -1,14 +1,14 @@
 """A page with every claim. It holds the index, and reads what is large from `claims/` when a claim is opened."""
 
-import base64
-import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from routeprobe.analyses.browser.heat_maps import heat_key, heat_maps
+from routeprobe.analyses.predictions import TIE, own_columns, probe_predictions, zeroed_ties
+from routeprobe.answers.kind import UNPARSED
 from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.kinds import Made, Output
@@ -16,98 +16,114 @@ from routeprobe.outputs.sections import BROWSER
 from routeprobe.outputs.templates import render
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
-from routeprobe.store.activations import ClaimsView
-from routeprobe.store.responses import answers
+from routeprobe.store.responses import answers, follow_up_answers
 
-PAGE, SCRIPT = "claims.html", "claims.js"
+PAGE = "claims.html"
+# They are joined into one script, in this order, because a page that is opened from a file can't import modules.
+SCRIPTS = ("common.js", "view.js", "list.js", "plots.js", "claim.js", "start.js")
 CLAIMS_PER_FILE = 25
+CLAIMS_PER_PAGE = 100
 
 
 class Browser(Output):
+    """The claim browser: its page, and the folder with the prompts, scores by layer, images and heat maps."""
+
     def paths(self, settings: Settings) -> list[str]:
+        """The page alone, since the folder's files are not known before the claims are."""
         return [PAGE]
 
     def make(self, results: Results) -> Made:
-        cells = list(results.answered)
-        widest = max((cell.all_claims for cell in cells), key=lambda claims: len(claims.labels))
-        ids = list(widest.read("claim_id"))
-        claims = [
-            {"id": id, "text": text, "label": int(label), "group": group, "columns": results.study.columns.get(id, {})}
-            for id, text, label, group in zip(ids, widest.read("claim"), widest.labels, widest.groups, strict=True)
-        ]
-        texts: dict[str, int] = {}
-        index = {
-            "claims": claims,
-            "cells": [_summary(results, cell, ids, texts) for cell in cells],
-            "texts": list(texts),
-            "perFile": CLAIMS_PER_FILE,
-            "poolings": {name: results.labels[name] for name in PAPER_POOLINGS},
-        }
-        files = {PAGE: render(Path(__file__).with_name(PAGE), index=index, script=SCRIPT).encode()}
-        for number, cell in enumerate(cells):
-            for start, details in _details(cell):
-                name = f"{number}-{start // CLAIMS_PER_FILE}"
+        """The page and every file of its folder."""
+        files = {PAGE: render(Path(__file__).with_name(PAGE), index=_index(results), scripts=SCRIPTS).encode()}
+        for number, cell in enumerate(results.answered):
+            for part, details in enumerate(_details(cell)):
+                name = f"{number}-{part}"
                 files[f"claims/{name}.js"] = f"received({json.dumps(name)}, {json.dumps(details)});".encode()
             for image in set(cell.all_claims.read("image")) - {""}:
                 files[f"claims/images/{image}"] = cell.all_claims.evidence(image)
         return Made(files)
 
 
+def _index(results: Results) -> Row:
+    """All that the filters and the search need. Labels and answers are given by their names."""
+    kind, columns = results.settings.answers, own_columns(results)
+    widest = max((cell.all_claims for cell in results.answered), key=lambda claims: len(claims.labels))
+    ids = widest.read("claim_id").tolist()
+    claims = [
+        {"id": id, "text": text, "label": kind.labels[code], "group": group}
+        | {"columns": [results.study.columns.get(id, {}).get(name, "") for name in columns]}
+        for id, text, code, group in zip(ids, widest.read("claim"), widest.labels, widest.groups, strict=True)
+    ]
+    texts: dict[str, int] = {}
+    return {
+        "claims": claims,
+        "columns": columns,
+        "cells": [_summary(results, cell, ids, texts) for cell in results.answered],
+        "texts": list(texts),
+        "labels": kind.labels,
+        "words": [kind.written(label) for label in kind.labels],
+        "unparsed": kind.names[UNPARSED],
+        "tie": TIE,
+        "poolings": {name: results.labels[name] for name in PAPER_POOLINGS},
+        "heatKey": heat_key(),
+        "perFile": CLAIMS_PER_FILE,
+        "perPage": CLAIMS_PER_PAGE,
+    }
+
+
 def _summary(results: Results, cell: Cell, ids: list[str], texts: dict[str, int]) -> Row:
-    """What the filters need, a list per field. `rows` gives each of the page's claims its place in these, if any."""
-    claims, controlled = cell.all_claims, cell.controlled("mean")
-    places = {id: row for row, id in enumerate(claims.read("claim_id"))}
-    probe = np.full(len(places), None)
-    probe[claims.read("paired")] = (controlled or cell.best_layer("mean")).predicted.tolist()
+    """A cell as a list per field. `rows` gives each of the page's claims its place in these, if it has one.
+
+    Evidence texts are added to `texts` and given by their number there, since many claims share one.
+    """
+    kind, claims, protocol = results.settings.answers, cell.all_claims, _protocol(cell)
+    rows = {id: row for row, id in enumerate(claims.read("claim_id"))}
+    probes = {}
+    for pooling in PAPER_POOLINGS:
+        made = list(map(probe_predictions(cell, pooling, protocol).get, rows))
+        probes[pooling] = {
+            "answer": [one.answer(kind.labels) if one else None for one in made],
+            "layer": [one.layer if one else None for one in made],
+            "isFlipped": protocol == "paper" and cell.best_layer(pooling).flipped,
+        }
     return {
         **cell.names,
         "label": cell.condition.label,
-        "protocol": "controlled" if controlled else "paper's",
+        "role": cell.condition.role,
+        "protocol": protocol,
         "layers": cell.layers,
-        "rows": [places.get(id) for id in ids],
-        "answer": answers(claims, results.settings.answers).tolist(),
-        "probe": probe.tolist(),
-        "margin": claims.read("margin").astype(float).round(3).tolist(),
+        "rows": [rows.get(id) for id in ids],
+        "answer": [kind.names[code] for code in answers(claims, kind)],
+        "followUp": [None if code == UNPARSED else kind.names[code] for code in follow_up_answers(claims, kind)],
+        "isCutOff": (claims.read("stop_reason") == "length").tolist(),
+        "probes": probes,
+        "margin": _shortened(claims.read("margin")),
         "response": claims.read("response").tolist(),
         "text": [texts.setdefault(text, len(texts)) for text in claims.read("table")],
     }
 
 
-def _details(cell: Cell) -> Iterator[tuple[int, list[Row]]]:
-    claims, protocol = cell.all_claims, "paper" if cell.controlled("mean") is None else "controlled"
-    fields = {name: claims.read(name) for name in ("prompt", "image", "stop_reason", "paired")}
-    probed = np.cumsum(fields["paired"]) - 1
-    for start in range(0, len(probed), CLAIMS_PER_FILE):
-        rows = range(start, min(start + CLAIMS_PER_FILE, len(probed)))
-        details: list[Row] = [{name: fields[name][row] for name in ("prompt", "image", "stop_reason")} for row in rows]
-        for row, detail, heat in zip(rows, details, _heat_maps(claims, rows), strict=True):
-            by_layer = {name: cell.probes(name, protocol)[:, probed[row]].round(3).tolist() for name in PAPER_POOLINGS}
-            detail |= {"scores": by_layer if fields["paired"][row] else None, "heat": heat}
-        yield start, details
+def _details(cell: Cell) -> Iterator[list[Row]]:
+    """The contents of each file in `claims/`: an entry for each of `CLAIMS_PER_FILE` claims."""
+    claims, protocol = cell.all_claims, _protocol(cell)
+    prompts, images, paired = (claims.read(name) for name in ("prompt", "image", "paired"))
+    scores, probed = {name: cell.probes(name, protocol).T for name in PAPER_POOLINGS}, np.cumsum(paired) - 1
+    for start in range(0, len(paired), CLAIMS_PER_FILE):
+        rows = range(start, min(start + CLAIMS_PER_FILE, len(paired)))
+        yield [
+            {"prompt": prompts[row], "image": images[row], "heat": heat}
+            | {"scores": {name: _shortened(scores[name][probed[row]]) for name in scores} if paired[row] else None}
+            for row, heat in zip(rows, heat_maps(claims, rows), strict=True)
+        ]
 
 
-def _heat_maps(claims: ClaimsView, rows: range) -> Iterator[dict[str, Any] | None]:
-    """For each claim, its layers one below the other as a picture, each scaled to its own peak."""
-    from PIL import Image
+def _protocol(cell: Cell) -> str:
+    return "controlled" if cell.controlled("mean") else "paper"
 
-    if not claims.has("attention/map"):
-        yield from [None] * len(rows)
-        return
-    masses = claims.read("attention/image_mass")
-    levels = np.arange(256)
-    colours = np.column_stack([np.full(256, 230), 170 - 170 * levels // 255, np.zeros(256, int), 200 * levels // 255])
-    for row, maps in zip(rows, claims.attention_maps(rows).swapaxes(0, 1).astype(np.float32), strict=True):
-        if np.isnan(maps).any():
-            yield None
-            continue
-        scaled = 255 * maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30)
-        picture, content = Image.fromarray(np.vstack(list(scaled.round().astype(np.uint8)))), io.BytesIO()
-        picture.putpalette(colours.astype(np.uint8).tobytes(), "RGBA")
-        picture.save(content, "PNG", compress_level=3)
-        yield {
-            "png": base64.b64encode(content.getvalue()).decode(),
-            "mass": masses[:, row].astype(float).round(4).tolist(),
-        }
+
+def _shortened(scores: np.ndarray) -> list[float]:
+    """Three significant digits, so that only a tie reads as 0."""
+    return [float(f"{score:.3g}") for score in zeroed_ties(scores)]
 
 
 DECLARED = [Browser(name="claims", section=BROWSER, title="The claim browser", caption="It reads the folder claims/.")]

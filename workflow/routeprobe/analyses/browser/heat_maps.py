@@ -1,0 +1,50 @@
+"""The last token's attention as translucent pictures that lie over a chart."""
+
+import base64
+import io
+
+import numpy as np
+
+from routeprobe.results.results import Row
+from routeprobe.store.activations import ClaimsView
+
+_LEVELS = np.arange(256)
+# From clear yellow to nearly opaque red, as RGBA.
+_PALETTE = np.column_stack([np.full(256, 230), 170 - 170 * _LEVELS // 255, np.zeros(256), 200 * _LEVELS // 255])
+
+
+def heat_maps(claims: ClaimsView, rows: range) -> list[Row | None]:
+    """For each of these claims its heat map, or None where the places of its image tokens are unknown.
+
+    `png` has the layers one below the other, each scaled to its own peak. By layer, `peak` is that peak over the
+    picture's average, and `mass` is the share of all attention that is on the image.
+    """
+    if not claims.has("attention/map"):
+        return [None] * len(rows)
+    masses, by_claim = claims.read("attention/image_mass").T[rows], claims.attention_maps(rows).swapaxes(0, 1)
+    return [_heat_map(maps.astype(float), mass) for maps, mass in zip(by_claim, masses, strict=True)]
+
+
+def heat_key() -> str:
+    """The colours from no attention to the peak, as a base64 PNG of one row."""
+    return _png(_LEVELS[None])
+
+
+def _heat_map(maps: np.ndarray, mass: np.ndarray) -> Row | None:
+    if np.isnan(maps).any():
+        return None
+    peaks, least = maps.max(axis=(1, 2)), np.finfo(float).tiny
+    return {
+        "png": _png(np.vstack(list(255 * (maps / np.maximum(peaks, least)[:, None, None])))),
+        "peak": (peaks / np.maximum(maps.mean(axis=(1, 2)), least)).round(1).tolist(),
+        "mass": mass.astype(float).round(6).tolist(),
+    }
+
+
+def _png(levels: np.ndarray) -> str:
+    from PIL import Image
+
+    picture, content = Image.fromarray(levels.round().astype(np.uint8)), io.BytesIO()
+    picture.putpalette(_PALETTE.astype(np.uint8).tobytes(), "RGBA")
+    picture.save(content, "PNG", compress_level=3)
+    return base64.b64encode(content.getvalue()).decode()
