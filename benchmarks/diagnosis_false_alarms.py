@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.planted_sets import Draw
-from routeprobe.diagnosis import STAGES, SetMeasurements, diagnosis_row
+from routeprobe.diagnosis import STAGES, Origin, SetMeasurements, diagnosis_row
 
 SIZES = (16, 40)
 NULLS = (Draw.heavy_tails, Draw.amplified_wording, Draw.massive_features)
@@ -21,7 +21,7 @@ FLAT = {
 
 def _rows(make: Callable[[Draw], SetMeasurements], sets: int, trials: int, seed: Sequence[int]) -> pd.DataFrame:
     draws = (Draw(sets, np.random.default_rng([*seed, sets, trial])) for trial in range(trials))
-    return pd.DataFrame(diagnosis_row(make(draw), 5, 2000, trial) for trial, draw in enumerate(draws))
+    return pd.DataFrame(diagnosis_row(make(draw), Origin(own=sets), 5, 2000, trial) for trial, draw in enumerate(draws))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

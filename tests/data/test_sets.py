@@ -4,12 +4,13 @@ import subprocess
 import sys
 from itertools import combinations
 
+import numpy as np
 import pytest
 
 from routeprobe.core.errors import InputError
 from routeprobe.data.records import NO_TABLE, Table
-from routeprobe.data.sets.counterbalance import is_counterbalanced
-from routeprobe.data.sets.cutting import cut_sets, table_values
+from routeprobe.data.sets.counterbalance import has_own_sets, in_whole_sets, is_mostly_sets
+from routeprobe.data.sets.cutting import count_generated, cut_sets, table_values
 
 
 def table(name, rows=9):
@@ -50,7 +51,7 @@ def is_true(claim):
 def test_sets_are_crossed_true_to_their_tables_and_of_one_shape(tables, shape):
     claims = cut_sets(tables, 24, shape, seed=1).claims
     assert len({claim.id for claim in claims}) == len(claims) == 96
-    assert is_counterbalanced(*zip(*((c.group, c.claim, c.table, c.label) for c in claims), strict=True))
+    assert in_whole_sets(*zip(*((c.group, c.claim, c.table, c.label) for c in claims), strict=True)).all()
     assert all(is_true(claim) == (claim.label == "Supported") for claim in claims)
     assert len({table_values(claim.table) for claim in claims}) == 48
     for four in in_fours(claims):
@@ -110,18 +111,37 @@ def test_table_values():
 @pytest.mark.parametrize(
     ("groups", "wordings", "evidence", "labels", "expected"),
     [
-        ("gggg", "abab", "xxyy", "1001", True),
-        ("ghghghgh", "aabbaabb", "xzxzywyw", "10010110", True),
-        ("gggg", "abab", "xxyy", "1010", False),
-        ("gggg", "abab", "xxyy", "1100", False),
-        ("gggg", "abcd", "xxyy", "1001", False),
-        ("gggg", "aabb", "xxyy", "1001", False),
-        ("ggggh", "ababa", "xxyyx", "10011", False),
-        ("", "", "", "", False),
+        ("gggg", "abab", "xxyy", "1001", "1111"),
+        ("ghghghgh", "aabbaabb", "xzxzywyw", "10010110", "11111111"),
+        ("gggg", "abab", "xxyy", "1010", "0000"),
+        ("gggg", "abab", "xxyy", "1100", "0000"),
+        ("gggg", "abcd", "xxyy", "1001", "0000"),
+        ("gggg", "aabb", "xxyy", "1001", "0000"),
+        ("ggggh", "ababa", "xxyyx", "10011", "11110"),
+        ("ggggg", "ababa", "xxyyx", "10011", "00000"),
+        ("ggg", "aba", "xxy", "100", "000"),
+        ("", "", "", "", ""),
     ],
 )
-def test_is_counterbalanced(groups, wordings, evidence, labels, expected):
-    assert is_counterbalanced(groups, wordings, evidence, labels) is expected
+def test_which_claims_are_in_whole_sets(groups, wordings, evidence, labels, expected):
+    assert in_whole_sets(groups, wordings, evidence, labels).tolist() == [digit == "1" for digit in expected]
+
+
+@pytest.mark.parametrize(
+    ("whole", "groups", "is_mostly", "are_enough"),
+    [(39, 40, True, True), (8, 40, False, True), (7, 40, False, False), (3, 4, True, True), (2, 4, False, False)],
+)
+def test_how_few_whole_sets_are_too_few(whole, groups, is_mostly, are_enough):
+    is_whole = np.arange(4 * groups) < 4 * whole
+    assert (is_mostly_sets(is_whole), has_own_sets(is_whole)) == (is_mostly, are_enough)
+
+
+@pytest.mark.parametrize("shape", [(4, 1), (2, 1), (3, 2)])
+def test_generated_sets_are_told_from_their_values_alone_even_beside_a_studys_own_trees(shape):
+    trees = [claim.table for claim in cut_sets([], 5, shape, seed=9).claims]
+    for tables, count in (([], 12), (TABLES, 8), (TABLES, 30), (trees, 12)):
+        claims, generated = cut_sets(tables, count, shape, seed=2)
+        assert count_generated(tuple(table_values(c.table) for c in claims), shape, 2, "compare") == generated
 
 
 def test_cutting_loads_no_heavy_library():

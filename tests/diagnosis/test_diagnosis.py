@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -7,20 +8,16 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 from routeprobe.core.errors import InputError
-from routeprobe.diagnosis import (
-    STAGES,
-    SetMeasurements,
-    diagnose,
-    diagnosis_row,
-    measure_stages,
-    measurements,
-    plain_sentence,
-    undiagnosed,
-)
+from routeprobe.diagnosis import STAGES, Origin, SetMeasurements, diagnosis_row, measure_stages, measurements
 from routeprobe.diagnosis.probe import Targets, best_fit
 from routeprobe.diagnosis.resampling import Resampler
+from routeprobe.diagnosis.row import undiagnosed
+from routeprobe.diagnosis.rule import diagnose
 from routeprobe.diagnosis.stages import Stage, Stages
+from routeprobe.diagnosis.wording import plain_statement
 from routeprobe.stats.ridge import PENALTIES
+
+GENERATED = Origin(generated=24)
 
 
 def planted(reaches=5, sets=24, seed=0, width=12):
@@ -55,7 +52,7 @@ def planted(reaches=5, sets=24, seed=0, width=12):
 
 
 def row_of(sets):
-    return diagnosis_row(sets, folds=5, resamples=500, seed=0)
+    return diagnosis_row(sets, GENERATED, folds=5, resamples=500, seed=0)
 
 
 def scikit_learn_accuracy(layers, own, other, groups, folds):
@@ -110,12 +107,16 @@ def test_the_probe_equals_scikit_learn_refitted_for_each_exchange(sides, width):
 def test_each_planted_fault_is_named(reaches, expected):
     row = row_of(planted(reaches))
     assert row["diagnosis"] == expected
-    assert list(row) == list(undiagnosed("why"))
+    assert list(row) == list(undiagnosed("why", "advice"))
     for place, stage in enumerate(STAGES):
         assert 0 <= row[f"{stage}_low"] <= row[stage] <= row[f"{stage}_high"] <= 1
         assert (row[stage] > 0.9 and row[f"{stage}_p"] == 0.001) if place < reaches else row[stage] < 0.7
     assert ("linear probe" in row["reason"]) == (reaches < 3)
-    assert f"{row['answered']:.0%}" in plain_sentence(row)
+    for text in (row["reason"], row["next"], plain_statement(row, GENERATED)):
+        sentences = re.split(r"(?<=\.) ", text)
+        assert all("generated" in one for one in sentences if one is sentences[0] or "%" in one)
+    assert row["not_made"] == ""
+    assert f"{row['answered']:.0%}" in plain_statement(row, GENERATED)
 
 
 def test_a_model_that_answers_rightly_uses_the_chart_though_no_probe_finds_it():
@@ -123,13 +124,28 @@ def test_a_model_that_answers_rightly_uses_the_chart_though_no_probe_finds_it():
     assert row_of(blank._replace(answers=blank.labels))["diagnosis"] == "used"
 
 
-@pytest.mark.parametrize("missing", [{"values": None}, {"image_mean": None}, {"values": np.ones((96, 4))}])
-def test_an_empty_seen_is_neither_blamed_nor_cleared(missing):
+@pytest.mark.parametrize(
+    ("missing", "why"),
+    [({"values": None}, "tables"), ({"image_mean": None}, "is text"), ({"values": np.ones((96, 4))}, "heights")],
+)
+def test_an_empty_seen_is_neither_blamed_nor_cleared(missing, why):
     row = row_of(planted(1)._replace(**missing))
     assert math.isnan(row["seen"])
+    assert why in row["not_made"]
     assert row["diagnosis"] == "inconclusive"
     assert "before it" in row["reason"]
     assert row_of(planted(2)._replace(**missing))["diagnosis"] == "computed but not routed"
+
+
+@pytest.mark.parametrize(("reaches", "expected"), [(2, "computed but not routed"), (3, "inconclusive"), (5, "used")])
+def test_a_missing_margin_is_neither_blamed_nor_cleared(reaches, expected):
+    sets = planted(reaches)
+    sets.margin[7] = np.nan
+    row = row_of(sets)
+    assert np.isnan([row["preferred"], row["preferred_p"]]).all()
+    assert "finite margin" in row["not_made"]
+    assert row["diagnosis"] == expected
+    assert ("'preferred' was not tested" in row["reason"]) == (expected == "inconclusive")
 
 
 def test_unparsed_answers_count_a_half():
@@ -137,7 +153,7 @@ def test_unparsed_answers_count_a_half():
     row = row_of(sets._replace(answers=np.where(sets.groups < 18, -1, sets.labels)))
     assert (row["unparsed"], row["answered"], row["diagnosis"]) == (0.75, 0.625, "preferred but not said")
     assert "answer words" in row["next"]
-    assert "75%" in plain_sentence(row)
+    assert "75%" in plain_statement(row, GENERATED)
 
 
 def test_the_answers_p_value_is_the_sign_test_where_whole_sets_are_right_or_wrong():
@@ -184,7 +200,8 @@ def test_constant_states_are_at_chance():
 def test_too_few_sets_give_no_diagnosis():
     row = row_of(planted(sets=3))
     assert (row["diagnosis"], row["sets"]) == ("inconclusive", 3)
-    assert "there are 3" in plain_sentence(row)
+    assert "there are 3" in row["not_made"]
+    assert "not made" in plain_statement(row, GENERATED)
 
 
 def test_sets_that_share_a_chart_or_pass_the_limit_are_left_out(monkeypatch):
@@ -201,7 +218,6 @@ def test_sets_that_share_a_chart_or_pass_the_limit_are_left_out(monkeypatch):
     [
         {"labels": np.tile([1, 1, 0, 0], 24)},
         {"groups": np.arange(96) // 2},
-        {"margin": np.full(96, np.nan)},
         {"last": np.full((1, 96, 2), np.inf)},
     ],
 )

@@ -83,6 +83,11 @@ class Condition:
         return self.format.text if self.format else None
 
     @property
+    def is_made_from_table(self) -> bool:
+        """Whether its evidence can be made for any table, as the diagnosis's drawn sets need."""
+        return self.format is not None and self.format.is_made_from_table
+
+    @property
     def generates(self) -> bool:
         return self.role is not Role.MISMATCHED
 

@@ -9,7 +9,7 @@ from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError, counted, quoted, raise_if_any
 from routeprobe.data.image_files import ImageFiles
 from routeprobe.data.records import NO_TABLE, Claim, Dataset
-from routeprobe.data.sets.counterbalance import is_counterbalanced
+from routeprobe.data.sets.counterbalance import has_own_sets, in_whole_sets
 from routeprobe.data.sets.cutting import cut_sets
 from routeprobe.data.sets.kinds import DEFAULT_SKILL, set_kind
 from routeprobe.data.sources.named import read_source
@@ -53,7 +53,7 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     evidence = [_evidence(claim, formats) for claim in paired]
     dataset.notes += _split_evidence_notes(paired, evidence)
     groups, wordings, labels = zip(*((claim.group, claim.claim, claim.label) for claim in paired), strict=True)
-    dataset.has_own_sets = is_counterbalanced(groups, wordings, evidence, labels)
+    dataset.has_own_sets = has_own_sets(in_whole_sets(groups, wordings, evidence, labels))
     if settings.set_conditions and (not dataset.has_own_sets or asks_for_drawn_sets(settings)):
         _add_sets(dataset, settings, [format for format in formats if format.is_made_from_table], images)
     return dataset, images
@@ -128,13 +128,8 @@ def _add_sets(dataset: Dataset, settings: Settings, formats: Sequence[Format], i
     tables = list({claim.table for claim in dataset.claims} - {NO_TABLE})
     count, (skill,) = settings.diagnosis.sets, settings.diagnosis.skills
     for shape in settings.diagnosis.shape:
-        claims, generated = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.labels)
+        claims = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.labels).claims
         dataset.sets[shape_name(shape)] = [_with_image_names(claim, formats, images, []) for claim in claims]
-        if generated:
-            dataset.notes.append(
-                f"{generated} of the diagnosis's {settings.diagnosis.sets} sets of shape {shape_name(shape)} are on "
-                "generated tables, as the study's own tables did not give enough."
-            )
 
 
 def _require_both_labels(paired: list[Claim], table_only: dict[str, str], labels: tuple[str, str]) -> None:

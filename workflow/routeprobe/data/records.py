@@ -1,6 +1,6 @@
 """The one record type that every source gives."""
 
-from pydantic import BaseModel, ConfigDict, field_serializer
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_serializer
 
 
 class Table(BaseModel):
@@ -43,7 +43,7 @@ class Dataset(BaseModel):
     """By claim id, why it lacks a format."""
     sets: dict[str, list[Claim]] = {}
     """By shape, the claims of the sets that are drawn for the diagnosis. Empty where it uses the study's own."""
-    has_own_sets: bool = False
+    has_own_sets: bool = Field(default=False, validation_alias=AliasChoices("has_own_sets", "is_counterbalanced"))
     """Whether enough of the paired claims are in whole counterbalanced sets for those to be diagnosed."""
     notes: list[str] = []
     """What the user should know about the data."""

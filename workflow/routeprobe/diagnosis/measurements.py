@@ -19,8 +19,10 @@ class Layers(Protocol):
 
 
 class SetMeasurements(NamedTuple):
+    """One model's measurements on whole counterbalanced sets. Arrays are (claims,) unless they say otherwise."""
+
     labels: np.ndarray
-    """1 is Supported."""
+    """1 for a true claim, and 0 for a false one."""
     groups: np.ndarray
     evidence: np.ndarray
     """An id of each claim's chart or table. Equal ids mean the same evidence, in other groups too."""
@@ -31,13 +33,13 @@ class SetMeasurements(NamedTuple):
     image_mean: Layers | None
     margin: np.ndarray
     answers: np.ndarray
-    """1 is Supported, 0 is Refuted and -1 is unparsed."""
+    """Coded as the labels are, with -1 for an unparsed one."""
 
 
-def arrange(sets: SetMeasurements, seed: int) -> np.ndarray:
-    """The rows of the sets to use, as (sets, 4). Each chart has its supported claim and then its refuted one."""
-    labels = np.asarray(sets.labels).astype(int)
-    groups, evidence = (np.unique(ids, return_inverse=True)[1] for ids in (sets.groups, sets.evidence))
+def arrange(labels: np.ndarray, groups: np.ndarray, evidence: np.ndarray, seed: int) -> np.ndarray:
+    """Return the rows of the sets to use, as (sets, 4). Each chart has its true claim and then its false one."""
+    labels = np.asarray(labels).astype(int)
+    groups, evidence = (np.unique(ids, return_inverse=True)[1] for ids in (groups, evidence))
     if (np.bincount(groups) != 4).any():
         raise InputError("a diagnosis needs counterbalanced sets, and a group does not have four claims")
     rows = np.lexsort([-labels, evidence, groups]).reshape(-1, 4)

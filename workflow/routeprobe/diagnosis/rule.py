@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routeprobe.diagnosis.resampling import Resampler
-from routeprobe.diagnosis.stages import Stages
+from routeprobe.diagnosis.stages import STAGES, Stages
 
 FAULTS = {
     "seen": "not seen",
@@ -23,6 +23,7 @@ LEAST_DROP = 0.1
 """A smaller drop is not a fault, however many sets show it: the stages' measures differ by that much in strength."""
 PROBED = ("seen", "computed", "routed")
 _CHANCE, _ALPHA = 0.5, 0.05
+_STAGE_BEFORE = dict(zip(STAGES[1:], STAGES, strict=False))
 
 
 class Drop(NamedTuple):
@@ -33,19 +34,30 @@ class Drop(NamedTuple):
     by_set: np.ndarray
     low: float
     """The lowest of its lower bounds against the stages after it."""
-    is_placed: bool
-    """False where the loss may lie at another stage: `seen` is empty, or a later stage beats this stage's probe."""
+    skipped: str | None
+    """The stage just before, if that was not tested."""
+    is_probe_weak: bool
+    """Whether a later stage is shown to beat this stage's probe."""
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the loss can't lie at another stage."""
+        return not (self.skipped or self.is_probe_weak)
 
     @property
     def size(self) -> float:
+        """The mean fall in accuracy."""
         return float(self.by_set.mean())
 
     @property
     def is_shown(self) -> bool:
+        """Whether its intervals lie above zero."""
         return self.low > 0
 
 
 class Finding(NamedTuple):
+    """A diagnosis, and the drops that it rests on."""
+
     diagnosis: str
     named: Drop | None
     drops: list[Drop]
@@ -55,6 +67,7 @@ class Finding(NamedTuple):
 
 
 def diagnose(stages: Stages, resamples: int = 2000, seed: int = 0) -> Finding:
+    """Return the diagnosis for these stages, by the rule in docs/diagnosis.md."""
     resampler = Resampler(stages.sets, resamples, seed)
     drops = sorted(_drops(stages, resampler), key=lambda drop: -drop.size)
     if resampler.interval(stages.measured["answered"].by_set)[0] >= HIGH:
@@ -76,13 +89,14 @@ def _drops(stages: Stages, resampler: Resampler) -> list[Drop]:
         before = levels[names[place - 1]] if place else np.ones(stages.sets)
         after = [levels[later] for later in names[place:]]
         is_probe_weak = name in PROBED and any(resampler.low(later - levels[name]) > 0 for later in after[1:])
-        follows_gap = not place and name != "seen"
+        previous = _STAGE_BEFORE.get(name)
         drop = Drop(
             into=name,
             before=float(before.mean()),
             by_set=before - max(after, key=lambda level: level.mean()),
             low=min(resampler.low(before - later) for later in after),
-            is_placed=not (follows_gap or is_probe_weak),
+            skipped=None if previous in levels else previous,
+            is_probe_weak=is_probe_weak,
         )
         if drop.size >= LEAST_DROP:
             drops.append(drop)

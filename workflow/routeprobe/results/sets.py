@@ -1,37 +1,47 @@
 """Where a cell's counterbalanced sets are: among the study's own claims, in files of their own, or nowhere."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from routeprobe.config.conditions import shape_name
-from routeprobe.data.sets.cutting import Values
-from routeprobe.diagnosis import SetMeasurements
+from routeprobe.config.conditions import Shape, shape_name
+from routeprobe.data.dataset import asks_for_drawn_sets
+from routeprobe.data.sets.counterbalance import has_own_sets
+from routeprobe.data.sets.cutting import count_generated
+from routeprobe.data.sets.edits import Values
+from routeprobe.data.sets.kinds import set_kind
+from routeprobe.diagnosis import Origin, SetMeasurements
+from routeprobe.diagnosis.origin import of_drawn_sets, of_own_sets, why_not_own
+from routeprobe.diagnosis.wording import CANNOT_DRAW, GIVE_SETS, ONLY_TABLES_CROSSED
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.responses import answers
 
 
-class Sets(NamedTuple):
-    shape: str
-    """Empty where the tables are absent or differ in shape."""
-    claims: ClaimsView | None
-    is_own: bool = False
-    values: np.ndarray | None = None
-    missing: str = ""
-    remedy: str = ""
+class StoredSets(NamedTuple):
+    """The sets of one diagnosis, in a model's file."""
+
+    claims: ClaimsView
+    origin: Origin
+    tables: Sequence[Values | None]
+    """The values of each claim's table, where they are known."""
+
+    @property
+    def shape(self) -> str:
+        """The tables' shape, or nothing where they are absent or differ in shape."""
+        return shape_name(shape) if (shape := _shared_shape(self.tables)) else ""
 
     def measurements(self, results: Results) -> SetMeasurements:
+        """Return what the diagnosis needs of these sets."""
         claims = self.claims
-        assert claims is not None
         return SetMeasurements(
             claims.labels,
             claims.groups,
             np.array(claims.evidence_ids),
-            self.values,
+            np.array(self.tables, float).reshape(len(self.tables), -1) if self.shape else None,
             claims.layers("last"),
             claims.layers("text_mean"),
             claims.layers("image_mean") if "image_mean" in claims.poolings else None,
@@ -40,36 +50,58 @@ class Sets(NamedTuple):
         )
 
 
-def sets_of(results: Results, cell: Cell) -> Iterator[Sets]:
+class NoSets(NamedTuple):
+    """A diagnosis that has no sets to be made on."""
+
+    shape: str
+    why: str
+    advice: str
+    origin: Origin = Origin()
+
+
+def sets_of(results: Results, cell: Cell) -> Iterator[StoredSets | NoSets]:
+    """Yield the cell's own whole sets if it has enough, and otherwise the drawn sets of each shape."""
     files, shapes = results.study.sets.get(cell.model, {}), results.settings.diagnosis.shape
     sources = {shape_name(shape): files.get(cell.condition.on_sets(shape).name) for shape in shapes}
-    if not any(sources.values()) and cell.claims.is_counterbalanced:
-        shape, values = _table_values(cell.claims, results.study.table_values)
-        yield Sets(shape, cell.claims, True, values)
-    elif not (cell.condition.format and cell.condition.format.is_made_from_table):
-        missing = "The claims are not counterbalanced sets, and routeprobe can't make this format's evidence itself."
-        remedy = (
-            "Add a format that is made from a table, such as basic_chart, or give each group two pieces of evidence "
-            "and two opposite claims with crossed labels."
-        )
-        yield Sets("", None, missing=missing, remedy=remedy)
+    is_whole, has_drawn = cell.claims.in_whole_sets, any(sources.values())
+    own = of_own_sets(cell.claims.groups, is_whole)
+    if has_own_sets(is_whole) and not (has_drawn and asks_for_drawn_sets(results.settings)):
+        claims = cell.claims.only(is_whole)
+        yield StoredSets(claims, own, _table_values(claims, results.study.table_values))
+    elif not cell.condition.is_made_from_table:
+        advice = f"{GIVE_SETS} For a diagnosis on drawn charts, give tables and add a format such as basic_chart."
+        yield NoSets("", f"{why_not_own(own)} {CANNOT_DRAW}", advice)
+    elif results.study.table_values and not has_drawn:
+        yield NoSets("", f"{why_not_own(own)} {ONLY_TABLES_CROSSED}", GIVE_SETS)
     else:
-        missing = "The model has not been run on the diagnosis's sets, as its weights or the dataset are missing here."
+        why = "The model has not been run on the diagnosis's sets, as its weights or the dataset are missing here."
         for shape, source in sources.items():
             if source is None:
-                yield Sets(shape, None, missing=missing, remedy="Run the study where both are, and copy activations/.")
+                yield NoSets(shape, why, "Run the study where both are, and copy activations/.")
             else:
                 claims = results.open(cell.model, source)
-                yield Sets(shape, claims, values=_table_values(claims, {})[1])
+                yield StoredSets(claims, drawn_origin(results, cell, claims), _table_values(claims, {}))
 
 
-def _table_values(claims: ClaimsView, known: dict[str, Values | None]) -> tuple[str, np.ndarray | None]:
+def drawn_origin(results: Results, cell: Cell, claims: ClaimsView) -> Origin:
+    """Return where the drawn sets in `claims`, which stand in for the cell's own claims, come from.
+
+    The files alone tell it, so it is the same on a machine without the dataset.
+    """
+    tables, (skill,) = _table_values(claims, {}), results.settings.diagnosis.skills
+    shape = _shared_shape(tables)
+    assert shape, "drawn sets are stored with their values"
+    generated = count_generated(tables, shape, results.settings.dataset.seed, skill)
+    return of_drawn_sets(cell.condition, cell.claims.read("image"), len(tables) // 4, generated, set_kind(skill).TOPIC)
+
+
+def _table_values(claims: ClaimsView, known: Mapping[str, Values | None]) -> tuple[Values | None, ...]:
     """From the dataset where it is at hand, and otherwise from the file."""
-    if known:
-        tables = [known[id] for id in claims.read("claim_id")]
-    else:
-        tables = list(map(json.loads, claims.read("table_values"))) if claims.has("table_values") else [None]
-    if not all(tables) or len(shapes := {np.shape(table or []) for table in tables}) > 1:
-        return "", None
-    rows, columns = shapes.pop()
-    return shape_name((rows, columns)), np.array(tables, float).reshape(len(tables), -1)
+    if known or not claims.has("table_values"):
+        return tuple(map(known.get, claims.read("claim_id")))
+    return tuple(tuple(map(tuple, table)) if table else None for table in map(json.loads, claims.read("table_values")))
+
+
+def _shared_shape(tables: Sequence[Values | None]) -> Shape | None:
+    shapes = {(len(table), len(table[0])) if table else None for table in tables}
+    return shapes.pop() if len(shapes) == 1 else None

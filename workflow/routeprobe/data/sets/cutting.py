@@ -1,7 +1,9 @@
 """Make counterbalanced sets of one kind and shape, from parts of the study's tables and from generated tables."""
 
 import random
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -57,6 +59,22 @@ def cut_sets(
     return Sets(claims, count - len(own))
 
 
+@cache
+def count_generated(values: tuple[Values | None, ...], shape: Shape, seed: int, skill: str) -> int:
+    """Return how many of the sets from `cut_sets` are generated, given only the values of each claim's table.
+
+    That is all that stored files say of their tables. The generated sets are the last ones and follow from the seed,
+    so they are the longest run at the end that can be generated again.
+    """
+    shown = [frozenset(values[start : start + 4]) for start in range(0, len(values), 4)]
+    with suppress(InputError):  # Where no set can be generated, none was.
+        for own in range(len(shown)):
+            again = _Cutter(set_kind(skill), shape, seed, taken=values[: 4 * own]).generated()
+            if all(stored == cut.shown for stored, cut in zip(shown[own:], again, strict=False)):
+                return len(shown) - own
+    return 0
+
+
 def table_values(table: Table) -> Values | None:
     """Return the numbers that a table's chart shows, by row, or None if it has no chart or a gap."""
     try:
@@ -70,9 +88,9 @@ def table_values(table: Table) -> Values | None:
 class _Cutter:
     """Gives tables with their twins, of which no two show the same bars."""
 
-    def __init__(self, kind: SetKind, shape: Shape, seed: int) -> None:
+    def __init__(self, kind: SetKind, shape: Shape, seed: int, taken: Iterable[Hashable] = ()) -> None:
         self._kind, self._shape, self._seed = kind, shape, seed
-        self._taken: set[Hashable] = set()
+        self._taken = set(taken)
 
     def from_tables(self, tables: Sequence[Table]) -> Iterator[_Cut]:
         """Every table gives one set before any gives a second."""
