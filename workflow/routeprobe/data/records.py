@@ -10,6 +10,8 @@ class Table(BaseModel):
 
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+    has_one_header: bool = Field(default=False, exclude=True)
+    """Whether no row may be joined to the header, so that a public dataset's claims with charts stay the same."""
 
 
 NO_TABLE = Table(columns=(), rows=())
