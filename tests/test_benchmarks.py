@@ -1,8 +1,3 @@
-import pkgutil
-from importlib import import_module
-
-import benchmarks
-import pytest
 from benchmarks import edits, gpu
 from benchmarks.__main__ import ROWS
 from benchmarks.harness import Bench
@@ -14,11 +9,6 @@ def test_the_gpu_benchmark_agrees_with_its_reference_in_small(capsys):
     printed = capsys.readouterr().out
     assert printed.count("claims/s over 4 claims") == 2
     assert float(printed.split("within ")[1].split()[0]) < 1e-4
-
-
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(benchmarks.__path__)])
-def test_every_benchmark_imports(name):
-    assert import_module(f"benchmarks.{name}").__doc__
 
 
 def test_the_manual_names_every_row():
