@@ -11,6 +11,7 @@ from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import write_text
 from routeprobe.data.dataset import load_source
+from routeprobe.data.images import media_type
 from routeprobe.data.prompts.building import build_prompts
 from routeprobe.data.prompts.templates import load_template
 from routeprobe.data.records import Claim
@@ -40,7 +41,7 @@ def write_preview(settings: Settings) -> None:
             ):
                 prompt = build_prompts(dataset, claims[:1], condition, template, settings.dataset)[0]
                 image = base64.b64encode(images.makers[prompt.image]()).decode() if prompt.image else None
-                kind = "png" if (prompt.image or "").endswith(".png") else "jpeg"
+                kind = media_type(prompt.image or "")
                 text = "".join(text for _, text in prompt.parts)
                 views.append(
                     {"label": condition.label, "image": image, "kind": kind, "system": prompt.system, "text": text}

@@ -2,12 +2,14 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from routeprobe.core.files import digest
 
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _MARKUP = re.compile(r"\[(?:BOLD|ITALIC|EMPTY|CONTINUE)\]|</?(?:bold|italic)>")
 _MISSING = re.compile(r"[-–—−]*|n/?a|nan", re.IGNORECASE)
-_MAGNITUDE = r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+"
+_MAGNITUDE = r"(?:(?!0,)\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _NUMBER = re.compile(
     rf"""[*∗]? [$€£]? (?P<sign>[-+−–])? \ ? [$€£]? (?P<digits>{_MAGNITUDE}) (?P<exponent>[eE][-+]?\d{{1,3}})?
     \ ? (?P<unit>%|[kKMB])?
@@ -31,6 +33,19 @@ class Cell(NamedTuple):
 
 class StoredNumber(str):
     """The text of a cell that its file holds as a number, so that its decimal mark is beyond doubt."""
+
+    __slots__ = ()  # A JSON file may hold millions.
+
+
+class StoredImage(str):
+    """The text of a cell that holds an image's bytes. Equal bytes give equal text."""
+
+    content: bytes
+
+    def __new__(cls, content: bytes) -> Self:
+        cell = super().__new__(cls, f"<image {digest(content)}>")
+        cell.content = content
+        return cell
 
 
 def strip_markup(text: str) -> str:

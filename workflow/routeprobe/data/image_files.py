@@ -13,6 +13,7 @@ from routeprobe.data.images import decode_image, open_header
 from routeprobe.data.records import NO_TABLE, Table
 
 DRAWN_PREFIX = "drawn-"
+_SUFFIXES: dict[str | None, str] = {"PNG": "png", "WEBP": "webp"}
 _PNG_END = b"IEND\xaeB`\x82"
 
 
@@ -28,7 +29,8 @@ class ImageFiles:
     def copied(self, reference: str) -> str:
         if reference not in self._copied:
             content = self._read(reference)
-            name = f"{digest(content)}.{'png' if open_header(content, reference).format == 'PNG' else 'jpg'}"
+            kind = open_header(content, reference).format
+            name = f"{digest(content)}.{_SUFFIXES.get(kind, 'jpg')}"
             self._copied[reference], self.makers[name] = name, partial(self._checked, reference)
         return self._copied[reference]
 

@@ -13,6 +13,11 @@ MAX_PIXELS = 50_000_000
 MAX_IMAGE_BYTES = 100_000_000
 
 
+def media_type(name: str) -> str:
+    """The media type of a file in the study's image folder, for a page that embeds it."""
+    return f"image/{name.rpartition('.')[2].replace('jpg', 'jpeg')}"
+
+
 def open_header(content: bytes, name: str) -> "Image":
     """Check the kind and size of an image without decoding it."""
     from PIL import Image
@@ -20,11 +25,11 @@ def open_header(content: bytes, name: str) -> "Image":
     too_large = InputError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels")
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
+            image = Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "WEBP"])
     except Image.DecompressionBombError:
         raise too_large from None
     except OSError:
-        raise InputError(f"{name} is not a PNG or JPEG image") from None
+        raise InputError(f"{name} is not a PNG, JPEG or WebP image") from None
     if image.width * image.height > MAX_PIXELS:
         raise too_large
     return image

@@ -36,7 +36,7 @@ def read_records(path: Path, separator: str | None, findings: Findings) -> Itera
     if suffix in (".csv", ".tsv", ".txt"):
         return _row_records(path, _delimited_rows(path, separator), findings)
     if suffix in typed_files.SUFFIXES:
-        rows, notes = typed_files.read_typed(path, LIMITS)
+        rows, notes = typed_files.read_typed(path, LIMITS, has_row_labels=False)
         for note in notes:
             findings.note("the claims' sheets", note)
         return _row_records(path, rows, findings)

@@ -3,6 +3,7 @@
 import csv
 import re
 from pathlib import Path
+from typing import Any
 
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import MAX_TEXT_BYTES
@@ -24,26 +25,46 @@ def require_few_values(path: Path, text: str, separators: str) -> None:
 
 
 def split_rows(path: Path, text: str, separator: str, limits: Limits) -> list[Row]:
+    """The rows that hold something, with the white space around each cell removed."""
     if separator in ",;" or '"' not in text:
-        return _split(path, text, separator, limits, has_quoting=True)
+        return _split_quoted(path, text, separator, limits)
     # Files with other separators are often written with no quoting, so that a cell may start with a quote.
     try:
-        rows = _split(path, text, separator, limits, has_quoting=True)
+        rows = _split_quoted(path, text, separator, limits)
     except OpenQuote:
-        return _split(path, text, separator, limits, has_quoting=False)
+        return _split(path, text, separator, limits, quoting=csv.QUOTE_NONE)
     if rows and rows[-1].number <= text.rstrip().count("\n"):
-        plain = _split(path, text, separator, limits, has_quoting=False)
+        plain = _split(path, text, separator, limits, quoting=csv.QUOTE_NONE)
         if len({len(row.cells) for row in plain}) == 1 and len(plain) > len(rows):
             return plain  # Two ditto marks would have swallowed the rows between them.
     return rows
 
 
-def _split(path: Path, text: str, separator: str, limits: Limits, has_quoting: bool) -> list[Row]:
+def _split_quoted(path: Path, text: str, separator: str, limits: Limits) -> list[Row]:
+    """Spreadsheets double a quote inside a cell. R, Spark and databases put a backslash before it."""
+    try:
+        rows = _split(path, text, separator, limits)
+        if '\\"' not in text or '\\""' in text or not _has_escaped_quotes(rows):
+            return rows
+    except OpenQuote:
+        if '\\"' not in text:
+            raise
+    # Not every such program escapes the backslash itself, and Python would drop one that stands alone.
+    escaped = re.sub(r'(\\["\\])|\\', lambda match: match[1] or "\\\\", text)
+    return _split(path, escaped, separator, limits, escapechar="\\")
+
+
+def _has_escaped_quotes(rows: list[Row]) -> bool:
+    """Whether every quote in the cells follows a backslash, and not just as LaTeX's accent on a letter."""
+    cells = "\n".join(cell for row in rows for cell in row.cells if '"' in cell)
+    return cells.count('"') == cells.count('\\"') > len(re.findall(r'\\"[A-Za-z{\\]', cells))
+
+
+def _split(path: Path, text: str, separator: str, limits: Limits, **dialect: Any) -> list[Row]:
     csv.field_size_limit(MAX_TEXT_BYTES)
     # Line by line, as a StringIO would copy the text at four bytes a character.
     lines = (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text))
-    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)  # type: ignore[arg-type]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, **dialect)
     rows_read = 0
 
     def stripped(cells: list[str]) -> list[str]:

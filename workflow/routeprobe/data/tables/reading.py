@@ -19,13 +19,13 @@ LIMITS = Limits(rows=MAX_TABLE_CELLS, cells=MAX_TABLE_CELLS, size=20_000_000)
 def table_file_layout(path: Path, separator: str | None, findings: Findings) -> Layout:
     suffix = path.suffix.lower()
     if suffix in typed_files.SUFFIXES:
-        rows, notes = typed_files.read_typed(path, LIMITS)
+        rows, notes = typed_files.read_typed(path, LIMITS, has_row_labels=True)
         for note in notes:
             findings.note("sheets", note)
         layout = Layout([], rows) if suffix == ".parquet" else sheet_layout(rows)
         if notes and len(layout.rows) < 2:
             raise InputError(f"{notes[0]} It holds no table: move the table's sheet to the front.")
-    elif suffix in (*typed_files.OTHER_SPREADSHEETS, ".json", ".html", ".pdf", ".png", ".jpg", ".jpeg"):
+    elif suffix in (*typed_files.OTHER_SPREADSHEETS, ".json", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".webp"):
         raise InputError(f"{path} should be a CSV, TSV, .xlsx or .parquet file")
     else:
         LIMITS.check(path, size=path.stat().st_size if path.is_file() else 0)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from routeprobe.core.errors import InputError
 
+MAX_ROWS = 2**20  # As many as a spreadsheet has.
+
 
 class Row(NamedTuple):
     number: int
@@ -36,6 +38,8 @@ def filled_rows(path: Path, lines: Iterable[list[str]], limits: Limits) -> list[
             rows.append(Row(number, cells))
             count += filled
             limits.check(path, len(rows), count)
+        if number > MAX_ROWS:
+            raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows, counting the empty ones")
     return rows
 
 
