@@ -39,7 +39,7 @@ def write_preview(settings: Settings) -> None:
             if is_shown and (
                 condition not in skipped or claims[0].images[str(condition.image)] not in images.cell_counts
             ):
-                prompt = build_prompts(dataset, claims[:1], condition, template, settings.dataset)[0]
+                prompt = build_prompts(dataset, claims[:1], condition, template, settings.dataset, settings.answers)[0]
                 image = base64.b64encode(images.makers[prompt.image]()).decode() if prompt.image else None
                 kind = media_type(prompt.image or "")
                 text = "".join(text for _, text in prompt.parts)

@@ -38,12 +38,12 @@ def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Cla
         size = max(dataset.limit or synthetic.DEFAULT_SIZE, 4)
         if dataset.source == "comparisons":
             return cut_sets([], size // 4, settings.diagnosis.shape[0], dataset.seed).claims, read_file, []
-        return synthetic.generate_claims(size, dataset.seed), read_file, []
+        return synthetic.generate_claims(size, dataset.seed, settings.answers), read_file, []
     if dataset.is_benchmark:
         archive = AlignArchive(path)
-        return archive.claims(), archive.read, []
+        return archive.claims(settings.answers), archive.read, []
     if dataset.source == "scitab":
-        return read_scitab(path), read_file, []
+        return read_scitab(path, settings.answers), read_file, []
     options = ReadOptions(
         dataset.decimal,
         dataset.separator,
@@ -51,6 +51,7 @@ def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Cla
         image_columns=[format.image_column for format in formats if format.image_column],
         text_columns=[format.text_column for format in formats if format.text_column],
         other_columns=settings.slices,
+        kind=settings.answers,
         needs_table=any(format.image == TABLE or (format.text and not format.text_column) for format in formats),
     )
     claims, notes = read_claims_file(path, options)

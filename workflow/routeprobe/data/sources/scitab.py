@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from routeprobe.answers.binary import Label
+from routeprobe.answers.binary import BINARY
+from routeprobe.answers.kind import AnswerKind
 from routeprobe.config.conditions import CHART_FORMATS
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import MAX_TEXT_BYTES, read_text
@@ -17,20 +18,13 @@ BENCHMARK_COUNTS = (372, 162)
 """SciTabAlign+'s claims, and how many of them have charts."""
 CHART_CLAIM, CHART_CAPTION = "claim beside a chart", "caption beside a chart"
 """Columns for the text of data_img.json, which the benchmark shows with its charts."""
-_LABELS: dict[str, Label | None] = {
-    "supports": "Supported",
-    "supported": "Supported",
-    "refutes": "Refuted",
-    "refuted": "Refuted",
-    "not enough info": None,
-}
+_THIRD_LABEL = "not enough info"
 
 
-def read_scitab(path: Path) -> list[Claim]:
+def read_scitab(path: Path, kind: AnswerKind = BINARY) -> list[Claim]:
+    """SciTab's true and false claims, without markup, from its file or its folder."""
     file = path / "sci_tab.json" if path.is_dir() else path
-    return _join_equal_tables(
-        _parse(read_text(file), str(file), _without_markup, parse_float=str, parse_int=str, parse_constant=str)
-    )
+    return _join_equal_tables(_parse(read_text(file), str(file), kind, _without_markup, as_number=str))
 
 
 class AlignArchive:
@@ -53,10 +47,10 @@ class AlignArchive:
             raise InputError(f"{path} should hold one scitab_align_plus/data_img.json, and has {len(indexes)}")
         self._home = indexes[0].parent
 
-    def claims(self) -> list[Claim]:
-        """As the benchmark's runner reads them: with their markup, and the tables from data.json."""
+    def claims(self, kind: AnswerKind = BINARY) -> list[Claim]:
+        """The claims as the benchmark's runner reads them: with their markup, and the tables from data.json."""
         tables, charted = (
-            _parse(self.read(name), f"{self._path}: {name}", str) for name in ("data.json", "data_img.json")
+            _parse(self.read(name), f"{self._path}: {name}", kind, str) for name in ("data.json", "data_img.json")
         )
         by_id = {claim.id: claim for claim in tables}
         for claim in charted:
@@ -69,6 +63,7 @@ class AlignArchive:
         return _join_equal_tables(list(by_id.values()))
 
     def read(self, reference: str) -> bytes:
+        """The bytes of the file that a record names."""
         name = self._locate(PurePosixPath(reference))
         if self._sizes[name] > MAX_TEXT_BYTES:
             raise InputError(f"{self._path}: {name} is larger than the limit of {MAX_TEXT_BYTES // 10**6} MB")
@@ -92,10 +87,16 @@ def _without_markup(value: object) -> str:
     return strip_markup("" if value is None else str(value))
 
 
-def _parse(content: str | bytes, name: str, as_text: Callable[[object], str], **numbers: Any) -> list[Claim]:
+def _parse(
+    content: str | bytes,
+    name: str,
+    kind: AnswerKind,
+    as_text: Callable[[object], str],
+    as_number: Callable[[str], object] | None = None,
+) -> list[Claim]:
     try:
-        records = json.loads(content, **numbers)
-        claims = [_claim(record, label, as_text) for record in records if (label := _LABELS[record["label"].lower()])]
+        records = json.loads(content, parse_float=as_number, parse_int=as_number, parse_constant=as_number)
+        claims = [_claim(record, kind, as_text) for record in records if record["label"].lower() != _THIRD_LABEL]
     except KeyError as error:
         raise InputError(f"{name}: a record lacks the field, or has the unknown label, {error}") from None
     except (ValueError, TypeError, AttributeError) as error:
@@ -105,14 +106,16 @@ def _parse(content: str | bytes, name: str, as_text: Callable[[object], str], **
     return claims
 
 
-def _claim(record: dict[str, Any], label: Label, as_text: Callable[[object], str]) -> Claim:
+def _claim(record: dict[str, Any], kind: AnswerKind, as_text: Callable[[object], str]) -> Claim:
     def clean(cells: list[object]) -> tuple[str, ...]:
         return tuple(map(as_text, cells))
 
+    if (label := BINARY.label_spelled(record["label"])) is None:
+        raise KeyError(record["label"])
     return Claim(
         id=str(record["id"]),
         claim=as_text(record["claim"]),
-        label=label,
+        label=kind.labels[BINARY.code(label)],
         group=f"{record['paper_id']}/{record['table_id']}",
         table=Table(
             columns=clean(record["table_column_names"]), rows=tuple(map(clean, record["table_content_values"]))

@@ -4,6 +4,8 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
+from routeprobe.answers.binary import BINARY
+from routeprobe.answers.kind import AnswerKind
 from routeprobe.data.records import Claim, Table
 
 DEFAULT_SIZE = 160
@@ -27,11 +29,13 @@ class Question(NamedTuple):
     exchange: tuple[Place, Place]
 
 
-def generate_claims(size: int, seed: int) -> list[Claim]:
-    return [claim for index in range(size // 4) for claim in _set_of_four(index, random.Random(f"{seed}/{index}"))]
+def generate_claims(size: int, seed: int, kind: AnswerKind = BINARY) -> list[Claim]:
+    """`size` claims in sets of four, which take turns at comparisons, extremes, thresholds and trends."""
+    sets = (_set_of_four(index, random.Random(f"{seed}/{index}"), kind) for index in range(size // 4))
+    return [claim for four in sets for claim in four]
 
 
-def _set_of_four(index: int, rng: random.Random) -> list[Claim]:
+def _set_of_four(index: int, rng: random.Random, kind: AnswerKind) -> list[Claim]:
     ask = (_comparison, _extreme, _threshold, _trend)[index % 4]
     subject = rng.choice(list(_SUBJECTS))
     names = rng.sample(_SUBJECTS[subject], rng.randint(2, 5))
@@ -52,7 +56,7 @@ def _set_of_four(index: int, rng: random.Random) -> list[Claim]:
                 Claim(
                     id=f"set{index}-table{table_number}{letter}",
                     claim=text,
-                    label="Supported" if question.holds(values) == expected else "Refuted",
+                    label=kind.labels[question.holds(values) == expected],
                     group=f"set{index}",
                     table=Table(columns=(subject, *columns), rows=rows),
                     caption=f"Scores by {subject.lower()}.",

@@ -1,31 +1,18 @@
 """A claims file's rows as records by header, before any of them is checked."""
 
-import json
-import re
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from routeprobe.config.settings import MAX_CLAIMS
 from routeprobe.core.errors import InputError, quoted
 from routeprobe.core.files import MAX_TEXT_BYTES, read_text
-from routeprobe.data.cells import StoredNumber
+from routeprobe.data.sources.claims_file.values import Record, field_name, parse_json
 from routeprobe.data.tables import typed_files
 from routeprobe.data.tables.delimited import MAX_VALUES, SEPARATORS, OpenQuote, require_few_values, split_rows
 from routeprobe.data.tables.findings import Findings
 from routeprobe.data.tables.rows import Limits, Row, without_empty_columns
 
 LIMITS = Limits(rows=MAX_CLAIMS, cells=MAX_VALUES // 3, size=MAX_TEXT_BYTES)
-
-
-class Record(list[tuple[str, Any]]):
-    """Pairs of header and value. A dict would hide a header that stands twice."""
-
-
-@lru_cache(maxsize=4096)
-def field_name(header: str) -> str:
-    return re.sub(r"[\s_-]+", "_", header.strip().lower())
 
 
 def read_records(path: Path, separator: str | None, findings: Findings) -> Iterator[tuple[str, Record]]:
@@ -41,17 +28,6 @@ def read_records(path: Path, separator: str | None, findings: Findings) -> Itera
             findings.note("the claims' sheets", note)
         return _row_records(path, rows, findings)
     raise InputError(f"{path} should be a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file")
-
-
-def parse_json(text: str, where: str, findings: Findings) -> Any:
-    """The value, or an ellipsis where the text is no JSON. Numbers stay as typed: 1.10 is not 1.1."""
-    try:
-        return json.loads(
-            text, parse_float=StoredNumber, parse_int=StoredNumber, parse_constant=str, object_pairs_hook=Record
-        )
-    except (ValueError, RecursionError) as error:
-        findings.problem(where, f"not valid JSON: {error}")
-        return ...
 
 
 def _header_place(rows: list[Row]) -> int | None:
@@ -82,9 +58,11 @@ def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tu
     if (start := _header_place(rows)) is None:
         first = rows[0].cells if rows else []
         found = f" Its first row is {quoted(', '.join(first), 120)}." if first else ""
-        advice = " If another character separates its cells, set dataset.separator." * (len(first) < 2)
-        if path.suffix.lower() in typed_files.SUFFIXES:
-            advice = " Only a workbook's first sheet is read." * (path.suffix.lower() != ".parquet")
+        advice = ""
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            advice = " Only a workbook's first sheet is read."
+        elif len(first) < 2 and path.suffix.lower() != ".parquet":
+            advice = " If another character separates its cells, set dataset.separator."
         raise InputError(f"{path} has no header row with the columns 'claim' and 'label'.{found}{advice}")
     (_, header), *body = without_empty_columns(rows[start:])
     last_named = max(place for place, name in enumerate(header) if name)

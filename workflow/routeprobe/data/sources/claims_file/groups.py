@@ -6,7 +6,7 @@ from routeprobe.data.records import NO_TABLE, Claim, Table
 
 
 def with_default_groups(claims: Sequence[Claim], evidence: Sequence[Sequence[Hashable]]) -> list[Claim]:
-    """`evidence` holds, for each claim, what it is shown besides its table."""
+    """The claims, each with a group. `evidence` holds, for each claim, what it is shown besides its table."""
     shared = [
         [*other] if claim.table == NO_TABLE else [claim.table, *other]
         for claim, other in zip(claims, evidence, strict=True)

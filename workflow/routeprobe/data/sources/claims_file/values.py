@@ -1,0 +1,44 @@
+"""The values in a claims file: text, lists and records."""
+
+import json
+import re
+from functools import lru_cache
+
+from routeprobe.data.cells import StoredNumber
+from routeprobe.data.tables.findings import Findings
+
+
+class Record(list[tuple[str, object]]):
+    """Pairs of header and value. A dict would hide a header that stands twice."""
+
+
+@lru_cache(maxsize=4096)
+def field_name(header: str) -> str:
+    """The header in lower case and with underscores, so that `Basic Chart` names `basic_chart`."""
+    return re.sub(r"[\s_-]+", "_", header.strip().lower())
+
+
+def as_text(value: object) -> str:
+    """A value as the text of a cell, with lists and records as JSON."""
+    if isinstance(value, StoredNumber):
+        return value
+    if isinstance(value, list):
+        return json.dumps(_plain(value), ensure_ascii=False)
+    return "" if value is None else str(value).strip()
+
+
+def parse_json(text: str, where: str, findings: Findings) -> object:
+    """The value, or an ellipsis where the text is no JSON. Numbers stay as typed: 1.10 is not 1.1."""
+    try:
+        return json.loads(
+            text, parse_float=StoredNumber, parse_int=StoredNumber, parse_constant=str, object_pairs_hook=Record
+        )
+    except (ValueError, RecursionError) as error:
+        findings.problem(where, f"not valid JSON: {error}")
+        return ...
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Record):
+        return {name: _plain(item) for name, item in value}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
