@@ -67,6 +67,8 @@ def assert_readable_and_faithful(spec, format):
         ("70.5 (± 2.5)", 70.5),
         ("0.8∗", 0.8),
         ("1,234.5", 1234.5),
+        ("07,915", 7915),
+        ("0,915", None),
         (".75", 0.75),
         ("3.1E-2", 0.031),
         ("$5", 5),
@@ -187,14 +189,10 @@ def test_a_heading_that_the_table_shows_names_its_rows(rows, categories):
 @pytest.mark.parametrize(
     "lines",
     [
-        "Shop|Sold||Kept| |2018|2019|2018|2019 East|1|2|3|4 West|5|6|7|8",
-        "Shop|Sold|Sold Shop|2018|2019 East|1|2",
         "Shop|Sold|Kept Year|2019|2020 East|1|2",
-        "Net|Hits@k|| |1|3|10 A|0.1|0.2|0.3",
         "Net|Hits|Hits|Hits k|1|3|10 A|0.1|0.2|0.3",
         "Net|Dev|Dev|Test|Test shots|0|5|0|5 A|11|12|13|14",
         "Drug|Dose| mg|0.5|2.5 A|7|3",
-        "Rainfall|by-town| Town|2020|2021 Ayr|7|9",
         "Shop|2016|2017 East|1|2 Stall|2018|2019 West|3|4",
     ],
 )
@@ -234,7 +232,7 @@ def test_a_value_is_drawn_at_the_height_that_its_table_means(lines, values):
         (["Part|Reading|Load", "A|300 K|5000"], "K of '300 K' could be a unit"),
         (["Set|Split", "A|700 300", "B|600 400"], "no column of numbers"),
         (["Net|F1|Widths", "A|0.5|128,256"], "'128,256' is not one number"),
-        (["Town|Rate", "A|1", "Source: census|"], "has no values"),
+        (["Town|Rate", "A|1", "Other regions:|"], "has no values"),
     ],
 )
 def test_a_value_that_could_mean_two_things_is_not_drawn(lines, reason):

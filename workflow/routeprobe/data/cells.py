@@ -8,13 +8,13 @@ from routeprobe.core.files import digest
 
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _MARKUP = re.compile(r"\[(?:BOLD|ITALIC|EMPTY|CONTINUE)\]|</?(?:bold|italic)>")
-_MISSING = re.compile(r"[-–—−]*|n/?a|nan", re.IGNORECASE)
+_MISSING = re.compile(r"[-–—−]*|(?i:n/?a|nan)|\.{2,3}|…|[xXF]")  # Statistical offices print the last ones.
 _MAGNITUDE = r"(?:(?!0,)\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _NUMBER = re.compile(
     rf"""[*∗]? [$€£]? (?P<sign>[-+−–])? \ ? [$€£]? (?P<digits>{_MAGNITUDE}) (?P<exponent>[eE][-+]?\d{{1,3}})?
     \ ? (?P<unit>%|[kKMB])?
     (?: \ ? \(? \ ? ± \ ? (?:{_MAGNITUDE}) %? \)? )?
-    \ ? [*∗†‡⋆]*""",
+    \ ? E? [*∗†‡⋆]*""",
     re.VERBOSE,
 )
 _MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}

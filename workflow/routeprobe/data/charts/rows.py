@@ -1,21 +1,31 @@
-"""Tell a table's rows of values from its headings, and from further header rows."""
+"""Tell a table's rows of values from its headings and its footnotes."""
 
 import re
 from itertools import pairwise
 
 from routeprobe.core.errors import quoted
-from routeprobe.data.cells import Undrawable, is_missing, is_year, read_number
+from routeprobe.data.cells import Undrawable, is_missing, read_number
 
 _NAMES_A_SECTION = re.compile(
     r":$|^(?:panel|part|section) \w\b|^(?:train|test|dev|validation|ours)$|\b(?:baselines|models|methods|modules"
     r"|networks|systems|variants|approaches|ablations|results|features|tasks|datasets|settings|countries|work)$",
     re.IGNORECASE,
 )
+_FOOTNOTE = re.compile(
+    r"(?i:(?:foot)?notes?|sources?|data sources?)(?:\(s\))? ?[:.]|(?i:notes|sources)$|(?:[*†‡]+|\.\.+|…) ?\w"
+    r"|[EFxX] [a-z]+ \w+ \w|\S+ = \w|(?:\S+ ){4,}\S+\.$"
+)
+
+
+def without_footnotes(rows: list[list[str]]) -> list[list[str]]:
+    """The rows that hold something, up to the first footnote that has no values below it."""
+    rows = [row for row in rows if any(row)]
+    end = max((place + 1 for place, row in enumerate(rows) if not (_is_empty(row) or _spans(row))), default=0)
+    return rows[: next((place for place in range(end, len(rows)) if _FOOTNOTE.match(rows[place][0])), len(rows))]
 
 
 def split_off_sections(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:
     """The rows of values, and for each the heading that it stands under."""
-    rows = [row for row in rows if any(row)]
     empty_rows_are_headings = _empty_rows_are_headings(rows)
     sections, body = [], []
     section, is_used = "", True
@@ -61,45 +71,3 @@ def _empty_rows_are_headings(rows: list[list[str]]) -> bool:
         return False
     has_gaps = any(not cell for section in sections for row in section for cell in row[1:])
     return 2 * sum(named) >= len(named) or (starts[0] == 0 and not has_gaps)
-
-
-def require_one_header(columns: list[str], rows: list[list[str]], label_count: int) -> None:
-    """Numbers that name columns, such as years or the k of Recall@k, must not be drawn as values."""
-    if len(rows) < 2:
-        return
-    labels, values = [row[:label_count] for row in rows], [row[label_count:] for row in rows]
-    suspects = []
-    is_unlabelled = any(values[0]) and not any(labels[0]) and any(labels[1])
-    if is_unlabelled or _fills_spans(columns[label_count:], values, labels[0] == columns[:label_count] != labels[1]):
-        suspects.append(0)
-    # Tables that are stacked have such a row further down.
-    if len(with_years := [place for place, row in enumerate(values) if any(map(is_year, row))]) == 1:
-        suspects += [place for place in with_years if _counts_years(values[place])]
-    if suspects:
-        shown = quoted(", ".join(filter(None, rows[suspects[0]])))
-        raise Undrawable(f"the row {shown} looks like a second header row; give the table one header and no title")
-
-
-def _counts_years(texts: list[str]) -> bool:
-    if len(texts) < 2 or not all(map(is_year, texts)):
-        return False
-    steps = {int(later) - int(earlier) for earlier, later in pairwise(dict.fromkeys(texts))}
-    return len(steps) == 1 and abs(steps.pop()) in (1, 2, 5, 10)
-
-
-def _fills_spans(names: list[str], values: list[list[str]], repeats_the_corner: bool) -> bool:
-    """Whether the first row names the columns that share a header, which is repeated or left empty above them."""
-    spans: list[list[str]] = []
-    for place, (name, text) in enumerate(zip(names, values[0], strict=True)):
-        if place == 0 or name not in ("", names[place - 1]):
-            spans.append([])
-        spans[-1].append(text)
-    spans = [span for span in spans if len(span) > 1]
-    texts = [text for span in spans for text in span]
-    numbers = [[number for text in span if (number := read_number(text)) is not None] for span in spans]
-    if not any(names) or not spans or sum(map(len, numbers)) < len(texts):
-        return False
-    if all(map(is_year, texts)) or (len(spans) > 1 and all(span == spans[0] for span in spans)):
-        return True
-    is_whole = not any("." in text for text in texts) and any("." in text for row in values[1:] for text in row)
-    return (is_whole or repeats_the_corner or "" in names) and all(a < b for span in numbers for a, b in pairwise(span))

@@ -6,8 +6,10 @@ from functools import cache
 from importlib.metadata import distribution
 from typing import NamedTuple
 
-from routeprobe.data.cells import Cell, Undrawable, read_number, strip_markup
-from routeprobe.data.charts.rows import require_one_header, split_off_sections
+from routeprobe.data.cells import Cell, Undrawable, strip_markup
+from routeprobe.data.charts.headers import Header, joined, require_one_header, split_off_header
+from routeprobe.data.charts.labels import column_places, count_leading_labels
+from routeprobe.data.charts.rows import split_off_sections, without_footnotes
 from routeprobe.data.charts.values import value_cells, without_digit_groups
 from routeprobe.data.records import Table
 
@@ -35,34 +37,32 @@ class ChartSpec(NamedTuple):
 def chart_spec(table: Table) -> ChartSpec:
     if any(len(row) != len(table.columns) for row in table.rows):
         raise Undrawable("its rows differ in length")
-    columns = [strip_markup(name) for name in table.columns]
-    sections, rows = split_off_sections([list(map(strip_markup, row)) for row in without_digit_groups(table.rows)])
-    label_count = _count_label_columns(rows, len(columns))
-    if not rows or label_count >= len(columns):
+    rows = without_footnotes([list(map(strip_markup, row)) for row in without_digit_groups(table.rows)])
+    label_count = count_leading_labels(rows, len(table.columns))
+    if label_count >= len(table.columns):
         raise Undrawable("no column of numbers")
-    labels = [_joined(row[:label_count]) for row in rows]
-    cells = value_cells(labels, columns[label_count:], [row[label_count:] for row in rows])
+    header = Header(list(map(strip_markup, table.columns)))
+    if not table.has_one_header:
+        header, rows = split_off_header(header.names, rows, label_count)
+    sections, rows = split_off_sections(rows)
+    places = column_places(header.names, rows)
+    if not places.values:
+        raise Undrawable("no column of numbers")
+    columns, *rows = ([row[place] for place in places.labels + places.values] for row in (header.names, *rows))
+    label_count = len(places.labels)
     require_one_header(columns, rows, label_count)
+    labels = [joined(row[:label_count]) for row in rows]
+    measures = [joined([header.shared, name]) for name in columns[label_count:]]
     names = [(f"{section}: " if section else "") + label for section, label in zip(sections, labels, strict=True)]
     spec = ChartSpec(
         categories=_told_apart(names, "row"),
         series=_told_apart(columns[label_count:], "column"),
-        cells=cells,
-        category_title=_joined(columns[:label_count]),
+        cells=value_cells(labels, measures, [row[label_count:] for row in rows]),
+        category_title=joined(columns[:label_count]),
+        series_title=header.shared,
     )
     _require_readable(spec)
     return spec
-
-
-def _joined(labels: list[str]) -> str:
-    return " / ".join(dict.fromkeys(filter(None, labels)))
-
-
-def _count_label_columns(rows: list[list[str]], width: int) -> int:
-    count = 1
-    while count < width and all(read_number(row[count]) is None for row in rows):
-        count += 1
-    return count
 
 
 def _told_apart(names: list[str], noun: str) -> tuple[str, ...]:
@@ -79,7 +79,7 @@ def _require_readable(spec: ChartSpec) -> None:
         raise Undrawable(f"{rows} rows by {columns} columns: more than {MAX_SERIES} series can't be told apart")
     if rows * columns > MAX_VALUES:
         raise Undrawable(f"{rows * columns} values: more than {MAX_VALUES} can't be read in one chart")
-    labels = [*spec.categories, *spec.series, spec.category_title]
+    labels = [*spec.categories, *spec.series, spec.category_title, spec.series_title]
     values = [cell.text for row in spec.cells for cell in row]
     for texts, limit in ((labels, MAX_LABEL_LENGTH), (values, MAX_VALUE_LENGTH)):
         if len(longest := max(texts, key=len)) > limit:

@@ -10,7 +10,7 @@ MAX_MAGNITUDE = 1e30
 GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[ \u00a0\u2009\u202f'’]\d{3})+(?!\d)")
 # No second number is set off by a no-break space or an apostrophe, or starts with a zero.
 _SURELY_GROUPED = re.compile(r"\d[\u00a0\u2009\u202f'’]\d{3}|\d 0\d\d")
-_COUNTS = re.compile(
+COUNTS = re.compile(
     r"#|[$€£]|\b(?:param\w*|count|number|population|tokens|words|users|views|followers|examples|samples|steps|flops"
     r"|revenue|sales|profit|cost|price|budget|gdp|income|salary|visitors|downloads|vocab\w*|usd|eur)\b",
     re.IGNORECASE,
@@ -60,14 +60,14 @@ def value_cells(labels: list[str], names: list[str], rows: list[list[str]]) -> t
 def _letter_scales(text: str, headers: tuple[str, str], column_letters: set[str]) -> bool | None:
     """Whether K, M or B multiplies the number, or is kelvin, molar or bytes. None where the table doesn't say."""
     letter = scale_letter(text)
-    if letter not in _MEASURES or _COUNTS.search(text):
+    if letter not in _MEASURES or COUNTS.search(text):
         return True
     for header in headers:
         if _MEASURES[letter].search(header):
             # Beside K and M, bytes would need a scale of their own.
-            is_clear = not _COUNTS.search(header) and (letter != "B" or column_letters <= {"B", ""})
+            is_clear = not COUNTS.search(header) and (letter != "B" or column_letters <= {"B", ""})
             return False if is_clear else None
-        if _COUNTS.search(header):
+        if COUNTS.search(header):
             return True
     is_spaced = f" {letter}" in text
     if letter == "K":

@@ -118,7 +118,9 @@ def _claim(record: dict[str, Any], kind: AnswerKind, as_text: Callable[[object],
         label=kind.labels[BINARY.code(label)],
         group=f"{record['paper_id']}/{record['table_id']}",
         table=Table(
-            columns=clean(record["table_column_names"]), rows=tuple(map(clean, record["table_content_values"]))
+            columns=clean(record["table_column_names"]),
+            rows=tuple(map(clean, record["table_content_values"])),
+            has_one_header=True,
         ),
         caption=as_text(record["table_caption"]),
         images={format: record[format] for format in CHART_FORMATS if record.get(format)},
