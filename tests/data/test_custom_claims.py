@@ -160,6 +160,7 @@ def test_images_are_read_as_a_person_sees_them():
     for content in (
         encoded(upright),
         encoded(clear),
+        encoded(clear, "WEBP", lossless=True),
         encoded(clear.convert("LA")),
         encoded(Image.fromarray(np.asarray(upright).astype(np.uint16) * 257)),
         encoded(upright.convert("CMYK"), "JPEG", quality=100),
@@ -171,7 +172,7 @@ def test_images_are_read_as_a_person_sees_them():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (lambda: b"<svg/>", "not a PNG or JPEG"),
+        (lambda: b"<svg/>", "not a PNG, JPEG or WebP"),
         (lambda: encoded(Image.effect_noise((64, 64), 50))[:300], "is damaged"),
         (lambda: encoded(Image.new("1", (8000, 8000))), "limit of 50,000,000 pixels"),
     ],
@@ -197,7 +198,7 @@ def bare_claims(*fields):
 
 def test_unknown_columns_are_kept_and_named_with_the_nearest_known_name(tmp_path):
     extra = {"chart": "a.png", "group_id": "007", "Captoin": "x", " Claim Type ": "NA", "tags": ["a"]}
-    claims, (note,) = read_file(tmp_path, inline_claims(2, **extra))
+    claims, (note,), _ = read_file(tmp_path, inline_claims(2, **extra))
     assert claims[0].columns == {
         "chart": "a.png",
         "group_id": "007",
@@ -205,7 +206,7 @@ def test_unknown_columns_are_kept_and_named_with_the_nearest_known_name(tmp_path
         "Claim Type": "NA",
         "tags": '["a"]',
     }
-    assert note.endswith(
+    assert note.partition(" To show the images in 'chart'")[0].endswith(
         "'chart' (did you mean 'basic_chart'?), 'group_id' (did you mean 'group'?), "
         "'Captoin' (did you mean 'caption'?), 'Claim Type', 'tags'."
     )
@@ -215,7 +216,7 @@ def test_named_columns_keep_the_settings_names_and_need_no_table(tmp_path):
     Image.new("L", (4, 4)).save(tmp_path / "a.png")
     records = bare_claims({"Page Scan": "a.png", "PASSAGE": "Oak is 4.", "kind": "007"}, {"Page Scan": ""})
     named = {"image_columns": ["page_scan"], "text_columns": ["Passage"], "other_columns": ["Kind", "label"]}
-    (first, second), notes = read_file(tmp_path, records, **named)
+    (first, second), notes, _ = read_file(tmp_path, records, **named)
     assert (first.table, first.images) == (NO_TABLE, {"page_scan": str(tmp_path / "a.png")})
     assert first.columns == {"Passage": "Oak is 4.", "Kind": "007", "label": "true"}
     assert (second.images, second.columns["Passage"], notes) == ({}, "", [])
@@ -252,7 +253,7 @@ def test_one_problem_on_many_rows_is_one_line_with_a_count(tmp_path):
 
 def test_skipped_labels_are_counted_and_move_no_ids(tmp_path):
     records = bare_claims({"label": "Not Enough Info", "table": "lost.csv"}, {}, {"label": "not_enough_info"})
-    claims, notes = read_file(tmp_path, records, skip_labels=["not enough info", "2"])
+    claims, notes, _ = read_file(tmp_path, records, skip_labels=["not enough info", "2"])
     assert [claim.id for claim in claims] == ["2"]
     assert notes == [
         "dataset.skip_labels left out 2 claims labelled 'not enough info'.",
@@ -262,7 +263,7 @@ def test_skipped_labels_are_counted_and_move_no_ids(tmp_path):
 
 @needs_scitab
 def test_scitabs_own_file_is_read_as_a_custom_one():
-    claims, notes = read_claims_file(SCITAB, ReadOptions(decimal=".", skip_labels=["not enough info"]))
+    claims, notes, _ = read_claims_file(SCITAB, ReadOptions(decimal=".", skip_labels=["not enough info"]))
     assert len(claims) == 868
     assert "356 claims" in notes[0]
 

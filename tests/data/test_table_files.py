@@ -20,7 +20,7 @@ def claims_on(folder, **table):
 
 def read(folder, text, **options):
     (folder / "t.csv").write_text(text)
-    (claim,), notes = read_claims_file(claims_on(folder, table="t.csv"), ReadOptions(**options))
+    (claim,), notes, _ = read_claims_file(claims_on(folder, table="t.csv"), ReadOptions(**options))
     return claim.table, " ".join(notes)
 
 
@@ -66,6 +66,11 @@ def test_another_separator_is_named_and_then_read(text, separator, tmp_path):
         ("Table 1,Seats\nTable 2,4\nTable 3,6\n", ["Table 1|Seats", "Table 2|4", "Table 3|6"]),
         ("Shop,Sold,\n,2018,2019\nEast,1,2\n", ["Shop|Sold|", "|2018|2019", "East|1|2"]),
         ("Age,Dose,Note\nAdults\n18,5\n65,2,half\n", ["Age|Dose|Note", "Adults||", "18|5|", "65|2|half"]),
+        ("a,b\n" r'"5\" of C:\x, \"y\"",1', ["a|b", r'5" of C:\x, "y"|1']),
+        ("a\tb\n" r'"say \"hi\""' "\t1", ["a|b", 'say "hi"|1']),
+        ("a,b\n" r"say \"hi\",1", ["a|b", 'say "hi"|1']),
+        ("a,b\n" r"G\"odel,1", ["a|b", r"G\"odel|1"]),
+        ("a,b\n" r'"C:\x\","say \""hi\"""', ["a|b", r"C:\x\|say \"hi\""]),
         ("Age,Dose,Note\n18,5\n65,2\n", ["Age|Dose|Note", "18|5|", "65|2|"]),
     ],
 )
@@ -99,6 +104,7 @@ def test_a_choice_about_the_layout_is_told(text, note, tmp_path):
         ("Rain, by town\nTown,2020,2021\nAyr,7,9\n", {}, "Is a title above the header"),
         ('a,b\n"x,1\ny,2\n', {}, "row 2: .*quote"),
         ('Net,Layers\nA,"1,2"\nB,"2,4"\n', {}, "'1,2' could be read two ways; set dataset.decimal"),
+        ('Hall,Seats\nA,"12,300"\nB,"004,250"\n', {}, "'12,300' could be read two ways"),
         ("Net;Layers\nA;1,2\nB;3,4\n", {}, "'1,2' could be read two ways"),
         ('Panel,Pixels\nA,"1024,768"\n', {}, "'1024,768' could be read two ways"),
         ("Net;Size\nA;3,5M\nB;4.1M\n", {}, "'3,5M' has a decimal comma.*dataset.decimal"),
@@ -171,17 +177,28 @@ def test_a_cells_text_reaches_the_prompt(tmp_path_factory, cells, decimal, separ
             assert re.sub("[ ']", "", shown) == re.sub("[ ']", "", typed).translate(str.maketrans(".,", ",."))
 
 
-@pytest.mark.parametrize("is_inline", [False, True])
-def test_a_huge_table_gets_the_limits_message_in_little_memory(is_inline, tmp_path):
-    path, row = claims_on(tmp_path, table="t.csv"), ",".join(["12345"] * 3000)
-    if is_inline:
-        body = ",".join([f"[{row}]"] * 8000)
-        path.write_text(f'[{{"claim":"A","label":1,"table_column_names":[{row}],"table_content_values":[{body}]}}]')
-    else:
-        (tmp_path / "t.csv").write_text(f"{row}\n" * 8000)
+def inline_json(body):
+    return f'[{{"claim":"A","label":1,"table_column_names":["a"],"table_content_values":{body}}}]'
+
+
+ROW = ",".join(["12345"] * 3000)
+HUGE = {
+    "wide.csv": lambda: f"{ROW}\n" * 8000,
+    "inline.json": lambda: inline_json(f"[{','.join([f'[{ROW}]'] * 8000)}]"),
+    "lines.jsonl": lambda: "[]\n" * 14_000_000,
+    "lines.json": lambda: "{}\n" * 14_000_000,
+    "list.json": lambda: f"[{'[],' * 14_000_000}[]]",
+    "cell.csv": lambda: f'claim,label,table_column_names,table_content_values\nA,1,[1],"[{"[]," * 14_000_000}[]]"',
+    "empty.csv": lambda: "claim,label\n" + "\n" * 14_000_000,
+}
+
+
+@pytest.mark.parametrize("name", HUGE)
+def test_a_huge_file_gets_the_limits_message_in_little_memory(name, tmp_path):
+    (tmp_path / name).write_text(HUGE[name]())
+    path = claims_on(tmp_path, table=name) if name == "wide.csv" else tmp_path / name
     cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2)"
     command = [sys.executable, "-c", f"{cap}; import routeprobe, sys; routeprobe.read_claims(sys.argv[1])", path]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
-    for file in tmp_path.iterdir():
-        file.unlink()
-    assert re.search(r"limit of [\d,]+ cells", done.stderr.splitlines()[-1])
+    (tmp_path / name).unlink()
+    assert re.search(r"limit of [\d,]+ (cells|claims|rows)", done.stderr.splitlines()[-1])

@@ -32,7 +32,7 @@ def test_a_workbook_gives_the_same_claims_as_csv(tmp_path):
     (tmp_path / "c.csv").write_text("id,claim,label,table,year\n7,A.,1,t.csv,2020\n007,B.,0,t.csv,\n")
     workbook(tmp_path / "t.xlsx", [["Rain"], [], ["Town", 2020], ["NA", 12.0], ["007"], ["Ayr", 0.1 + 0.2]])
     rows = [["id", "Claim", "label", "table", "year"], [7, "A.", True, "t.xlsx", 2020.0], ["007", "B.", 0, "t.xlsx"]]
-    claims, notes = read_claims_file(workbook(tmp_path / "c.xlsx", rows, further_sheet=True), ReadOptions())
+    claims, notes, _ = read_claims_file(workbook(tmp_path / "c.xlsx", rows, further_sheet=True), ReadOptions())
     assert claims == read_claims(tmp_path / "c.csv")
     assert "only 'Sheet' was read" in notes[0]
 

@@ -9,6 +9,7 @@ from routeprobe.core.errors import InputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 MAX_PIXELS = 50_000_000
 MAX_IMAGE_BYTES = 100_000_000
 
@@ -16,6 +17,12 @@ MAX_IMAGE_BYTES = 100_000_000
 def media_type(name: str) -> str:
     """The media type of a file in the study's image folder, for a page that embeds it."""
     return f"image/{name.rpartition('.')[2].replace('jpg', 'jpeg')}"
+
+
+def require_small(size: int, name: str) -> None:
+    """Refuse an image of too many bytes."""
+    if size > MAX_IMAGE_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_IMAGE_BYTES // 10**6} MB")
 
 
 def open_header(content: bytes, name: str) -> "Image":

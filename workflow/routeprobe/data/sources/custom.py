@@ -3,19 +3,19 @@
 import os
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from routeprobe.config.conditions import CHART_FORMATS
-from routeprobe.config.settings import MAX_CLAIMS
 from routeprobe.core.errors import InputError, counted, quoted
-from routeprobe.data.cells import NOT_TEXT
+from routeprobe.data.cells import NOT_TEXT, StoredImage
 from routeprobe.data.records import Claim
 from routeprobe.data.sources.claims_file.columns import check_columns, known_fields
 from routeprobe.data.sources.claims_file.evidence import Evidence
 from routeprobe.data.sources.claims_file.groups import with_default_groups
 from routeprobe.data.sources.claims_file.options import ReadOptions
-from routeprobe.data.sources.claims_file.records import read_records
+from routeprobe.data.sources.claims_file.records import read_records, require_few_claims
 from routeprobe.data.sources.claims_file.values import Record, as_text, field_name
 from routeprobe.data.tables.findings import Findings
 
@@ -28,6 +28,12 @@ class ClaimsFile(NamedTuple):
     claims: list[Claim]
     notes: list[str]
     """Sentences for the user about what was left out or filled in."""
+    stored_images: dict[str, bytes]
+    """The images that lie inside the file, by the reference that their claims give."""
+
+    def read_image(self, reference: str) -> bytes:
+        """The bytes of an image that a claim names."""
+        return self.stored_images.get(reference) or Path(reference).read_bytes()
 
 
 def read_claims(
@@ -53,7 +59,9 @@ def read_claims_file(path: str | os.PathLike[str], options: ReadOptions) -> Clai
     separator = "\t" if options.separator == r"\t" else options.separator  # YAML's single quotes leave it so.
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"dataset.separator should be one character, and no quote or line break: {separator!r}")
-    return _Reader(Path(path), options._replace(separator=separator)).read()
+    with suppress(MemoryError):
+        return _Reader(Path(path), options._replace(separator=separator)).read()
+    raise InputError(f"{path} is too large to read in the memory that this process may use")
 
 
 class _Reader:
@@ -66,8 +74,7 @@ class _Reader:
 
     def read(self) -> ClaimsFile:
         records = list(read_records(self._path, self._options.separator, self._findings))
-        if len(records) > MAX_CLAIMS:
-            raise InputError(f"{self._path} has more than the limit of {MAX_CLAIMS:,} claims")
+        require_few_claims(self._path, len(records))
         if records:
             check_columns(self._path, [record for _, record in records], self._options, self._findings)
         to_skip = {field_name(str(label)): str(label) for label in self._options.skip_labels}
@@ -86,8 +93,10 @@ class _Reader:
             f"dataset.skip_labels left out {counted(skipped[name], 'claim')} labelled {quoted(label)}."
             for name, label in to_skip.items()
         ]
+        if all(as_text(self._fields(record).get("label"))[:1].isdigit() for _, record in records[:100]):
+            notes.append(self._numbered_labels_note())
         grouped = with_default_groups(claims, [self._shown_beside_table(claim) for claim in claims])
-        return ClaimsFile(grouped, notes + self._findings.notes())
+        return ClaimsFile(grouped, notes + self._findings.notes(), self._evidence.stored_images)
 
     def _fields(self, record: Record) -> dict[str, object]:
         fields: dict[str, object] = {}
@@ -116,7 +125,7 @@ class _Reader:
         images = {
             name: self._evidence.image(f"{where}, column {name}", cell)
             for name in (*CHART_FORMATS, *self._options.image_columns)
-            if (cell := text(name))
+            if (cell := self._image_cell(f"{where}, column {name}", fields.get(field_name(name))))
         }
         # What the model never sees needs no checks: it only has to be fit to write out.
         kept = [(header.strip(), value) for header, value in record if field_name(header) not in self._known]
@@ -136,6 +145,11 @@ class _Reader:
             columns=columns,
             images=images,
         )
+
+    def _image_cell(self, where: str, value: object) -> str:
+        if isinstance(value, Record):  # In JSON, `datasets` saves an image file as {"bytes": null, "path": ...}.
+            value = dict(value).get("path") or value
+        return value if isinstance(value, StoredImage) else self._text(where, value)
 
     def _text(self, where: str, value: object) -> str:
         if isinstance(value, list):
@@ -160,6 +174,13 @@ class _Reader:
             what = f"{quoted(text)} is not {labels}; to leave such claims out, list it in dataset.skip_labels"
             self._findings.problem(where, what, kind=what if text in self._unknown_labels else None)
         return label
+
+    def _numbered_labels_note(self) -> str:
+        one, zero = (self._options.kind.label_spelled(number) for number in "10")
+        return (
+            f"The labels of {self._path} are numbers, and were read as 1 for {one} and 0 for {zero}. If they number "
+            "the classes of a ClassLabel, save the dataset as Parquet, which keeps the classes' names."
+        )
 
     def _shown_beside_table(self, claim: Claim) -> list[Hashable]:
         images = [("image", self._evidence.image_digests[reference]) for reference in claim.images.values()]

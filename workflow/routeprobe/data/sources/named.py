@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from routeprobe.config.conditions import TABLE, Format
+from routeprobe.config.conditions import CHART_FORMATS, TABLE, Format
 from routeprobe.config.settings import DatasetSettings, Settings
 from routeprobe.core import layout
 from routeprobe.core.files import digest
@@ -51,8 +51,9 @@ def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Cla
         image_columns=[format.image_column for format in formats if format.image_column],
         text_columns=[format.text_column for format in formats if format.text_column],
         other_columns=settings.slices,
+        charts=[format.image for format in formats if format.image in CHART_FORMATS],
         kind=settings.answers,
         needs_table=any(format.image == TABLE or (format.text and not format.text_column) for format in formats),
     )
-    claims, notes = read_claims_file(path, options)
-    return claims, read_file, notes
+    file = read_claims_file(path, options)
+    return file.claims, file.read_image, file.notes

@@ -18,9 +18,9 @@ class OpenQuote(InputError):
     """Under this separator the text is no CSV. Under another it may be."""
 
 
-def require_few_values(path: Path, text: str, separators: str) -> None:
-    """Counted before anything is split, since each value takes some 60 bytes of memory."""
-    if max(map(text.count, separators)) > MAX_VALUES:
+def require_few_values(path: Path, count: int) -> None:
+    """Refuse a text with too many values. They are counted before it is split, as each takes some 60 bytes."""
+    if count > MAX_VALUES:
         raise InputError(f"{path} has more than the limit of {MAX_VALUES:,} cells")
 
 

@@ -1,4 +1,4 @@
-"""A Parquet file as the library that saved it shows it: with pandas's index and types, and the classes of `datasets`."""
+"""A Parquet file as its writer shows it: with the index and types of pandas, and the classes of `datasets`."""
 
 import json
 import re
@@ -49,8 +49,7 @@ def _check_size(path: Path, file: ParquetFile, names: list[str], limits: Limits)
     limits.check(path, size=sum(chunk.total_uncompressed_size for chunk in texts))
     size = 0
     for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
-        # The names of a pandas category come with every batch.
-        size += sum((column.indices if pa.types.is_dictionary(column.type) else column).nbytes for column in batch)
+        size += sum((part.dictionary_decode() if pa.types.is_dictionary(part.type) else part).nbytes for part in batch)
         limits.check(path, size=size)
 
 

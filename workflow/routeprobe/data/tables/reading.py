@@ -5,6 +5,7 @@ from pathlib import Path
 from routeprobe.core.errors import InputError, counted, quoted
 from routeprobe.core.files import read_text
 from routeprobe.data.cells import NOT_TEXT
+from routeprobe.data.images import IMAGE_SUFFIXES
 from routeprobe.data.records import Table
 from routeprobe.data.tables import typed_files
 from routeprobe.data.tables.decimal_marks import with_decimal_points
@@ -25,7 +26,7 @@ def table_file_layout(path: Path, separator: str | None, findings: Findings) -> 
         layout = Layout([], rows) if suffix == ".parquet" else sheet_layout(rows)
         if notes and len(layout.rows) < 2:
             raise InputError(f"{notes[0]} It holds no table: move the table's sheet to the front.")
-    elif suffix in (*typed_files.OTHER_SPREADSHEETS, ".json", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".webp"):
+    elif suffix in (*typed_files.OTHER_SPREADSHEETS, ".json", ".html", ".pdf", *IMAGE_SUFFIXES):
         raise InputError(f"{path} should be a CSV, TSV, .xlsx or .parquet file")
     else:
         LIMITS.check(path, size=path.stat().st_size if path.is_file() else 0)

@@ -1,13 +1,15 @@
 """The columns that a claims file may have, and what to say of those that are missing or unused."""
 
 import difflib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from routeprobe.config.conditions import CHART_FORMATS
 from routeprobe.core.errors import InputError, quoted
+from routeprobe.data.images import IMAGE_SUFFIXES
 from routeprobe.data.sources.claims_file.options import ReadOptions
-from routeprobe.data.sources.claims_file.values import Record, field_name
+from routeprobe.data.sources.claims_file.values import Record, as_text, field_name
 from routeprobe.data.tables.findings import Findings
 
 INLINE_TABLE = ("table_column_names", "table_content_values")
@@ -27,14 +29,31 @@ def check_columns(path: Path, records: Sequence[Record], options: ReadOptions, f
         present.add("table")
     unknown = [header for header in headers if field_name(header) not in known]
     wanted = ["claim", "label", *options.named_columns]
-    if options.needs_table:
+    if options.needs_table or not present.issuperset(options.charts):
         wanted.append("table")
+    hint = _image_hint(records, unknown)
     if lacking := [repr(name) for name in dict.fromkeys(wanted) if field_name(name) not in present]:
-        raise InputError(f"{path} has no column {' or '.join(lacking)}. Its columns are: {_listed(headers)}.")
+        raise InputError(f"{path} has no column {' or '.join(lacking)}. Its columns are: {_listed(headers)}.{hint}")
     if unknown:
         unused = [name for name in _FIELDS if name not in present]
         named = _listed([_with_nearest(header, unused) for header in unknown])
-        findings.note("columns", f"These columns of {path} are kept as text, and no setting uses them: {named}.")
+        findings.note("columns", f"These columns of {path} are kept as text, and no setting uses them: {named}.{hint}")
+
+
+def _image_hint(records: Sequence[Record], unknown: Sequence[str]) -> str:
+    """What to set for the first of these columns that holds images, or nothing."""
+    cells = ((header.strip(), as_text(value)) for record in records[:100] for header, value in record)
+    column = next((header for header, text in cells if header in unknown and _is_image(header, text)), None)
+    if column is None:
+        return ""
+    return (
+        f" To show the images in {quoted(column)}, set `formats: [chart]` and "
+        f"`format_registry: {{chart: {{image: {json.dumps(column, ensure_ascii=False)}}}}}`."
+    )
+
+
+def _is_image(header: str, text: str) -> bool:
+    return field_name(header) == "image" or text.startswith("<image ") or text.lower().endswith(IMAGE_SUFFIXES)
 
 
 def _listed(headers: Sequence[str]) -> str:

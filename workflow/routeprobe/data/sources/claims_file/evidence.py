@@ -1,13 +1,16 @@
 """The tables and images that a claims file names or holds."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from routeprobe.core.errors import InputError, quoted
 from routeprobe.core.files import digest
-from routeprobe.data.images import MAX_IMAGE_BYTES, open_header
+from routeprobe.data.cells import StoredImage
+from routeprobe.data.images import open_header, require_small
 from routeprobe.data.records import NO_TABLE, Table
 from routeprobe.data.sources.claims_file.columns import INLINE_TABLE
 from routeprobe.data.sources.claims_file.options import ReadOptions
+from routeprobe.data.sources.claims_file.printed_lists import parse_printed_list
 from routeprobe.data.sources.claims_file.values import as_text, parse_json
 from routeprobe.data.tables.findings import Findings, without_particulars
 from routeprobe.data.tables.reading import MAX_TABLE_CELLS, checked_table, table_file_layout
@@ -21,17 +24,21 @@ class Evidence:
     def __init__(self, folder: Path, options: ReadOptions, findings: Findings) -> None:
         self.image_digests: dict[str, str] = {}
         """By the reference that `image` returned."""
+        self.stored_images: dict[str, bytes] = {}
+        """Those that lie inside the claims file, by the place of their first use."""
+        self._first_use: dict[str, str] = {}
         self._folder, self._options, self._findings = folder, options, findings
         self._table_files: dict[Path, Table | InputError | None] = {}
         self._inline_tables: dict[str, Table | None] = {}
 
     def image(self, where: str, cell: str) -> str:
-        """The path of the image that a cell names."""
+        """A reference to the image that a cell names or holds: its path, or its first place in the claims file."""
+        if isinstance(cell, StoredImage):
+            return self._stored_image(where, cell)
         path = self._beside(where, cell)
         if path and str(path) not in self.image_digests:
             try:
-                if path.stat().st_size > MAX_IMAGE_BYTES:
-                    raise InputError(f"{path} is larger than the limit of {MAX_IMAGE_BYTES // 10**6} MB")
+                require_small(path.stat().st_size, str(path))
                 open_header(content := path.read_bytes(), str(path))
                 self.image_digests[str(path)] = digest(content)
             except OSError as error:
@@ -56,9 +63,21 @@ class Evidence:
             self._findings.problem(f"{where}, column table", f"is empty; give a file, or {both}")
         return None
 
+    def _stored_image(self, where: str, cell: StoredImage) -> str:
+        if self._first_use.setdefault(cell, where) == where:
+            self.stored_images[where], self.image_digests[where] = cell.content, digest(cell.content)
+            try:
+                require_small(len(cell.content), "it")
+                open_header(cell.content, "it")
+            except InputError as error:
+                self._findings.problem(where, str(error))
+        return self._first_use[cell]
+
     def _beside(self, where: str, reference: str) -> Path | None:
         name = reference.replace("\\", "/")
-        if "\n" in name or name.startswith(("{", "[[", "<")) or max(len(p.encode()) for p in name.split("/")) > 255:
+        if name.startswith("{'bytes'"):
+            self._findings.problem(where, "holds an image that was printed as text; save the claims as Parquet")
+        elif "\n" in name or name.startswith(("{", "[[", "<")) or max(len(p.encode()) for p in name.split("/")) > 255:
             self._findings.problem(where, f"should name a file, and holds {quoted(reference)}")
         elif "://" in name:
             self._findings.problem(where, f"{quoted(reference)} is an address; download the file and give its path")
@@ -84,18 +103,14 @@ class Evidence:
         return table
 
     def _inline_table(self, where: str, fields: dict[str, object]) -> Table | None:
-        # In a CSV file, each inline field is a cell that holds JSON.
-        columns, body = (
-            parse_json(value, f"{where}, column {name}", self._findings) if isinstance(value, str) else value
-            for name, value in ((name, fields[name]) for name in INLINE_TABLE)
-        )
+        columns, body = (self._listed(f"{where}, column {name}", fields[name]) for name in INLINE_TABLE)
         if columns is ... or body is ...:
             return None
         if type(body) is not list or any(type(cells) is not list for cells in [columns, *body]):
             self._findings.problem(where, "{} should be a list, and {} a list of lists".format(*INLINE_TABLE))
             return None
         name = f"{where}, inline table"
-        if max(len(body), sum(map(len, body))) > MAX_TABLE_CELLS:  # Before any cell is looked at: there may be millions.
+        if max(len(body), sum(map(len, body))) > MAX_TABLE_CELLS:  # Before any cell is looked at.
             self._findings.problem(name, f"more than the limit of {MAX_TABLE_CELLS:,} cells")
             return None
         rows = [Row(number, list(map(as_text, cells))) for number, cells in enumerate([columns, *body])]
@@ -103,3 +118,18 @@ class Evidence:
         if (key := digest(rows)) not in self._inline_tables:
             self._inline_tables[key] = checked_table(name, Layout([], rows), self._options.decimal, self._findings)
         return self._inline_tables[key]
+
+    def _listed(self, where: str, value: object) -> object:
+        """A field's list, which a CSV file holds as text. An ellipsis where that text can't be read."""
+        if not isinstance(value, str):
+            return value
+        if sum(map(value.count, ",[")) > 20 * MAX_TABLE_CELLS:  # Before it is parsed: there may be millions.
+            self._findings.problem(where, f"more than the limit of {MAX_TABLE_CELLS:,} cells")
+            return ...
+        with suppress(ValueError):
+            return parse_json(value)
+        try:
+            return parse_printed_list(value, MAX_TABLE_CELLS)
+        except ValueError as error:
+            self._findings.problem(where, f"neither JSON nor a list as Python prints it: {error}")
+            return ...

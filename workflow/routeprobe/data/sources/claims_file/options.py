@@ -17,6 +17,8 @@ class ReadOptions(NamedTuple):
     text_columns: Sequence[str] = ()
     other_columns: Sequence[str] = ()
     needs_table: bool = False
+    charts: Sequence[str] = ()
+    """The chart formats, each of which needs its own column or a table to draw."""
     kind: AnswerKind = BINARY
 
     @property

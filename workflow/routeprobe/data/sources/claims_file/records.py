@@ -1,5 +1,6 @@
 """A claims file's rows as records by header, before any of them is checked."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,13 +14,15 @@ from routeprobe.data.tables.findings import Findings
 from routeprobe.data.tables.rows import Limits, Row, without_empty_columns
 
 LIMITS = Limits(rows=MAX_CLAIMS, cells=MAX_VALUES // 3, size=MAX_TEXT_BYTES)
+_LIST_OF_OTHERS = re.compile(r"\s*\[\s*[^\s{\]]")
+_OBJECTS_BY_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")  # `datasets` saves JSON Lines under the name .json.
 
 
 def read_records(path: Path, separator: str | None, findings: Findings) -> Iterator[tuple[str, Record]]:
     """Each record, with the words that say where it stands."""
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _json_records(path, suffix != ".json", findings)
+        return _json_records(path, findings)
     if suffix in (".csv", ".tsv", ".txt"):
         return _row_records(path, _delimited_rows(path, separator), findings)
     if suffix in typed_files.SUFFIXES:
@@ -30,6 +33,12 @@ def read_records(path: Path, separator: str | None, findings: Findings) -> Itera
     raise InputError(f"{path} should be a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file")
 
 
+def require_few_claims(path: Path, count: int) -> None:
+    """Refuse a file with more claims than a study can take."""
+    if count > MAX_CLAIMS:
+        raise InputError(f"{path} has more than the limit of {MAX_CLAIMS:,} claims, counting each of its rows as one")
+
+
 def _header_place(rows: list[Row]) -> int | None:
     return next((p for p, row in enumerate(rows) if {"claim", "label"} <= set(map(field_name, row.cells))), None)
 
@@ -37,7 +46,7 @@ def _header_place(rows: list[Row]) -> int | None:
 def _delimited_rows(path: Path, declared: str | None) -> list[Row]:
     text = read_text(path)
     separators = "".join(dict.fromkeys(SEPARATORS + (declared or "")))
-    require_few_values(path, text, separators)
+    require_few_values(path, max(map(text.count, separators)))
     widest: list[Row] = []
     fault = None
     for separator in filter(text.__contains__, separators):
@@ -77,20 +86,58 @@ def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tu
             yield where, Record((name, cell) for name, cell in zip(header, padded, strict=False) if name)
 
 
-def _json_records(path: Path, is_lines: bool, findings: Findings) -> Iterator[tuple[str, Record]]:
+def _json_records(path: Path, findings: Findings) -> Iterator[tuple[str, Record]]:
     text = read_text(path)
-    require_few_values(path, text, ",")
+    is_lines = path.suffix.lower() != ".json" or _OBJECTS_BY_LINE.match(text)
+    lines = _lines(path, text) if is_lines else []
+    require_few_values(path, sum(map(text.count, ",[{")))
     if is_lines:
-        lines = ((f"{path}, row {number}", line) for number, line in enumerate(text.split("\n"), start=1))
-        values = [(where, parse_json(line, where, findings)) for where, line in lines if line.strip()]
-    elif type(whole := parse_json(text, str(path), findings)) is list:
-        values = [(f"{path}, row {number}", value) for number, value in enumerate(whole, start=1)]
+        values = [(where, _parsed(line, where, findings)) for where, line in lines]
     else:
-        values = []
-        if whole is not ...:
-            findings.problem(str(path), "should be a JSON list of claims")
+        # A list of anything but objects is not worth parsing, and may be long.
+        items = _items(path, None if _LIST_OF_OTHERS.match(text) else _parsed(text, str(path), findings))
+        require_few_claims(path, len(items))
+        values = [(f"{path}, row {number}", item) for number, item in enumerate(items, start=1)]
     for where, value in values:
         if isinstance(value, Record):
             yield where, value
         elif value is not ...:
             findings.problem(where, "should be an object with 'claim' and 'label'")
+
+
+def _lines(path: Path, text: str) -> list[tuple[str, str]]:
+    """The lines that hold something, with their places. The text is not split, as it may have millions."""
+    lines, number, start = [], 1, 0
+    for line in re.finditer(r"\S[^\n]*", text):
+        number, start = number + text.count("\n", start, line.start()), line.start()
+        lines.append((f"{path}, row {number}", line[0]))
+        require_few_claims(path, len(lines))
+    return lines
+
+
+def _parsed(text: str, where: str, findings: Findings) -> object:
+    """The value, or an ellipsis where the text is no JSON."""
+    try:
+        return parse_json(text)
+    except ValueError as error:
+        findings.problem(where, f"not valid JSON: {error}")
+        return ...
+
+
+def _items(path: Path, whole: object) -> list[object]:
+    """The claims of a JSON file: a list, one claim, or each column by row, as pandas saves by default."""
+    if whole is ...:
+        return []
+    if type(whole) is list:
+        return whole
+    if isinstance(whole, Record) and "claim" in (field_name(name) for name, _ in whole):
+        columns = [(name, column) for name, column in whole if isinstance(column, Record)]
+        if len(columns) < len(whole):
+            return [whole]
+        require_few_claims(path, len(columns[0][1]))
+        rows: dict[str, Record] = {}
+        for name, column in columns:
+            for row, value in column:
+                rows.setdefault(row, Record()).append((name, value))
+        return list(rows.values())
+    raise InputError(f"{path} should be a JSON list of objects, or JSON Lines. In pandas, use orient='records'.")

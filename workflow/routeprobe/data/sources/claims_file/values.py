@@ -5,7 +5,6 @@ import re
 from functools import lru_cache
 
 from routeprobe.data.cells import StoredNumber
-from routeprobe.data.tables.findings import Findings
 
 
 class Record(list[tuple[str, object]]):
@@ -27,15 +26,12 @@ def as_text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def parse_json(text: str, where: str, findings: Findings) -> object:
-    """The value, or an ellipsis where the text is no JSON. Numbers stay as typed: 1.10 is not 1.1."""
+def parse_json(text: str) -> object:
+    """The value, with objects as `Record`s and with numbers as typed: 1.10 is not 1.1."""
     try:
-        return json.loads(
-            text, parse_float=StoredNumber, parse_int=StoredNumber, parse_constant=str, object_pairs_hook=Record
-        )
-    except (ValueError, RecursionError) as error:
-        findings.problem(where, f"not valid JSON: {error}")
-        return ...
+        return json.loads(text, parse_float=StoredNumber, parse_int=str, parse_constant=str, object_pairs_hook=Record)
+    except RecursionError:
+        raise ValueError("its lists are nested too deeply") from None
 
 
 def _plain(value: object) -> object:
