@@ -185,7 +185,9 @@ def test_stored_images_reach_the_preview_and_the_model(tiny, tmp_path):
     contents = [picture(20 * (n // 2), "WEBP") for n in range(16)]
     cells = pa.array([{"bytes": content, "path": None} for content in contents], IMAGE)
     path = save_dataset(tmp_path / "c.parquet", image_claims(16) | {"image": cells})
-    config = tiny_config(tiny("idefics3"), tmp_path / "out", formats=["scan"], format_registry={"scan": {"image": "image"}})
+    config = tiny_config(
+        tiny("idefics3"), tmp_path / "out", formats=["scan"], format_registry={"scan": {"image": "image"}}
+    )
     config["dataset"] = {"source": "custom", "path": str(path)}
     write_preview(parse_settings(config))
     shown = re.findall(r"data:image/webp;base64,([\w+/=]+)", (tmp_path / "out/preview.html").read_text())

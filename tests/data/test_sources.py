@@ -43,7 +43,12 @@ def prompts(dataset, name, seed=0, source="scitab", **templates):
     settings = parse_settings({"dataset": {"source": source, "seed": seed}, "prompts": templates})
     condition = next(condition for condition in settings.conditions if condition.name == name)
     return build_prompts(
-        dataset, dataset.paired_claims, condition, load_template(settings, condition), settings.dataset
+        dataset,
+        dataset.paired_claims,
+        condition,
+        load_template(settings, condition),
+        settings.dataset,
+        settings.answers,
     )
 
 

@@ -12,8 +12,8 @@ _NAMES_A_SECTION = re.compile(
     re.IGNORECASE,
 )
 _FOOTNOTE = re.compile(
-    r"(?i:(?:foot)?notes?|sources?|data sources?)(?:\(s\))? ?[:.]|(?i:notes|sources)$|(?:[*†‡]+|\.\.+|…) ?\w"
-    r"|[EFxX] [a-z]+ \w+ \w|\S+ = \w|(?:\S+ ){4,}\S+\.$"
+    r"(?i:(?:foot)?notes?|sources?|data sources?)(?:\(s\))? ?[:.]|(?i:notes|sources)$|(?:[*†‡]+|\.\.+|…) ?\w+ \S"
+    r"|[EFxX] [a-z]+ \w+ \w|(?:[A-Z]{1,2}|na|\*) = [a-z]{3}|(?:\S+ ){4,}\S+\.$"
 )
 
 

@@ -37,7 +37,8 @@ def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Cla
     if path is None:
         size = max(dataset.limit or synthetic.DEFAULT_SIZE, 4)
         if dataset.source == "comparisons":
-            return cut_sets([], size // 4, settings.diagnosis.shape[0], dataset.seed).claims, read_file, []
+            shape, skill = settings.diagnosis.shape[0], settings.diagnosis.skills[0]
+            return cut_sets([], size // 4, shape, dataset.seed, skill, settings.answers.labels).claims, read_file, []
         return synthetic.generate_claims(size, dataset.seed, settings.answers), read_file, []
     if dataset.is_benchmark:
         archive = AlignArchive(path)
