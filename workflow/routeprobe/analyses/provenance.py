@@ -1,14 +1,21 @@
 """What made each activation file."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from routeprobe.core.errors import counted
 from routeprobe.outputs.kinds import Records
 from routeprobe.outputs.sections import PAPER
 from routeprobe.results.results import Results, Row
+from routeprobe.store.activations import open_activations
+from routeprobe.store.made_with import row_counts
 
 
 def records(results: Results) -> Iterator[Row]:
+    """For each model and condition, how its file was made. `made_with` counts the rows of each version."""
     for cell in results.cells(results.study.conditions):
+        with open_activations(cell.claims.path) as file:
+            made_with = row_counts(file)
         plain = ("checkpoint", "revision", "dtype", "hardware", "created", "routeprobe_version")
         nested = ("versions", "decoding", "dataset", "prompt_template", "image_options")
         yield {
@@ -17,6 +24,7 @@ def records(results: Results) -> Iterator[Row]:
             "adapter": cell.claims.attributes.get("adapter", ""),
             **{name: cell.claims.attributes[name] for name in plain},
             **{name: cell.claims.json_attribute(name) for name in nested},
+            "made_with": made_with,
             "claims": len(cell.labels),
             "groups": results.bootstrap.groups,
             "largest_batch": int(cell.claims.read("batch_size").max()),
@@ -25,9 +33,23 @@ def records(results: Results) -> Iterator[Row]:
 
 
 def notices(results: Results) -> Iterator[str]:
+    """Where a model's rows were not all made alike."""
     for model, runs in results.table(records).groupby("model", sort=False):
         if runs["dtype"].nunique() > 1:
             yield f"The conditions of {model} ran in different precisions, so small differences may be rounding."
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for made_with in runs["made_with"]:
+            for name, values in made_with.items():
+                counts[name.removesuffix("_version")].update(values)
+        if mixed := [f"{name} {_listed(values)}" for name, values in counts.items() if len(values) > 1]:
+            yield (
+                f"The stored rows of {model} were made with a mix of {'; '.join(mixed)}. "
+                "Small differences between them may come from that."
+            )
+
+
+def _listed(counts: Counter[str]) -> str:
+    return " and ".join(f"{value} ({counted(count, 'row')})" for value, count in sorted(counts.items()))
 
 
 DECLARED = [

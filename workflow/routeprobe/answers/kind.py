@@ -54,6 +54,11 @@ class AnswerKind(Section):
         return " or ".join(self.written(label) for label in reversed(self.labels))
 
     @property
+    def follow_up_question(self) -> str:
+        """What follows a response that can't be read, up to the prefix of the forced answer."""
+        return f"\n\nFinal answer ({self.choices}):" + ("" if self.prefix[:1].isspace() else "\n")
+
+    @property
     def recorded(self) -> dict[str, str]:
         """What a model's file records of the kind: all that decides its margins."""
         return {"kind": self.kind, "forced": self.margin_texts[0], "foil": self.margin_texts[1]}

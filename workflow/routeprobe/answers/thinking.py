@@ -15,3 +15,12 @@ def after_thinking(prompt: str, response: str) -> str | None:
     *thoughts, text = _CLOSES.split(response)
     # Only the prompt's end is the template's: a user's instructions may mention the tag.
     return None if _OPENS.search(text) or (not thoughts and _ENDS_OPEN.search(prompt)) else text
+
+
+def with_thinking_closed(prompt: str, response: str) -> str:
+    """The response, with a closing tag if it ends inside a think block that has one."""
+    if after_thinking(prompt, response) is not None:
+        return response
+    opening = _OPENS.findall(prompt + response)[-1]
+    closing = f"{opening[0]}/{opening[1:]}"
+    return f"{response}\n{closing}" if _CLOSES.fullmatch(closing) else response

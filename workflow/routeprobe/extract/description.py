@@ -15,6 +15,7 @@ from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
 from routeprobe.model.loading.load import Placement
 from routeprobe.store.activations import MeasuredRows
+from routeprobe.store.merged_adapters import UNMERGED
 from routeprobe.store.runs import METHOD_VERSION, Run
 
 
@@ -32,14 +33,16 @@ def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequ
         yield [row], {name: np.array([value]) for name, value in values.items()}
 
 
-def machine_setup(revision: str, placement: Placement) -> dict[str, Any]:
-    """What the machine adds to the settings. Saved batches are joined only with others of the same setup."""
+def machine_setup(run: Run, revision: str, placement: Placement) -> dict[str, Any]:
+    """What the machine adds to the settings, and which release ran an adapter."""
     versions = {name: version(name) for name in ("torch", "transformers", "accelerate", "tokenizers", "pillow")}
     device = "cuda" if placement.gpus else "cpu"
-    return {"revision": revision, "dtype": placement.dtype, "device": device, "versions": versions}
+    setup = {"revision": revision, "dtype": placement.dtype, "device": device, "versions": versions}
+    return setup | {UNMERGED: True} if run.entry.adapter else setup
 
 
 def provenance(run: Run, placement: Placement) -> dict[str, Any]:
+    """The attributes that say which model and settings made a file, and when."""
     return {
         "model": run.model,
         "checkpoint": run.entry.checkpoint,

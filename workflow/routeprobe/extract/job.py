@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from tqdm import tqdm
+from transformers import PreTrainedModel
 
+from routeprobe.answers.kind import UNPARSED
 from routeprobe.config.checkpoint import weights_fingerprint
 from routeprobe.config.settings import GenerationSettings
 from routeprobe.core import layout
@@ -18,6 +22,7 @@ from routeprobe.core.task import import_named
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.extract.description import described, machine_setup, provenance
+from routeprobe.extract.follow_up import follow_up_margins
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.extract.reuse import Reusable
 from routeprobe.extract.self_check import require_faithful
@@ -26,19 +31,23 @@ from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint
 from routeprobe.model.loading.load import Placement, choose_placement, load_model
 from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import PromptEncoder, require_within_context, require_within_vocabulary
-from routeprobe.store.activations import ClaimsView, MeasuredRows, Measurements, as_attributes, write_activations
-from routeprobe.store.responses import unparsed_warning
-from routeprobe.store.runs import Fingerprint, Run, deciding_parts, matches
-from routeprobe.store.saved_work import Batches
-
-
-class _Work(NamedTuple):
-    left: MeasuredRows
-    total: int
-    done: int
+from routeprobe.store.activations import (
+    ClaimsView,
+    MeasuredRows,
+    Measurements,
+    as_attributes,
+    extend_activations,
+    have_same_weights,
+    write_activations,
+)
+from routeprobe.store.made_with import MADE_WITH, whole_file_record
+from routeprobe.store.responses import FOLLOW_UP_MARGIN, answers, unparsed_warning
+from routeprobe.store.runs import FOLLOW_UP, Fingerprint, Run, deciding_parts, matches
+from routeprobe.store.saved_work import Batches, find_saved
 
 
 def open_encoder(run: Run, checkpoint: Checkpoint, images: Path) -> PromptEncoder:
+    """The encoder of the run's prompts, whose images lie in `images`."""
     image_token = checkpoint.config.image_token_id
     return PromptEncoder(checkpoint.processor, image_token, run.entry.image, images, run.settings.answers)
 
@@ -48,6 +57,8 @@ def checked_lengths(run: Run, checkpoint: Checkpoint, encoder: PromptEncoder, pr
     lengths = encoder.lengths(prompts)
     forced = len(encoder.forced_answer.shared) + max(map(len, encoder.forced_answer.endings))
     reply = max(forced, run.generation.max_new_tokens if run.generation else 0)
+    if run.follows_up:
+        reply += len(encoder.tokenizer.encode(run.settings.answers.follow_up_question)) + forced
     require_within_context(run.model, prompts, lengths, checkpoint.config, reply)
     require_within_vocabulary(run.model, encoder, encoder.encode(prompts[0]), checkpoint.config)
     return lengths
@@ -57,60 +68,156 @@ class ModelJob:
     """Runs of one checkpoint. Its weights are loaded when the first claim needs them, and then kept."""
 
     def __init__(self) -> None:
-        self._model: Any = None
+        self._model: PreTrainedModel | None = None
 
     def measure(self, run: Run, place: str) -> None:
-        _require_planned_weights(run)
-        output = Path(run.settings.output)
-        placement = choose_placement(run.model, run.entry, run.settings.extraction)
-        dataset, parts = _planned_dataset(run)
-        fetched = json.loads(read_text(output / run.fetched))
-        checkpoint = open_checkpoint(run.model, run.entry, Path(fetched["folder"]))
-        encoder, shown = open_encoder(run, checkpoint, run.images), run.prompts(dataset)
-        prompts, texts = shown[0], [encoder.text(prompt) for prompt in shown[0]]
-        checked_lengths(run, checkpoint, encoder, list(chain(*shown)))
-        setup = machine_setup(run.weights.get("whole") or run.weights.get("weights") or fetched["revision"], placement)
-        attributes = as_attributes(provenance(run, placement) | setup | {"fingerprint": parts})
-        batches = Batches(run.saved_folder / digest([deciding_parts(parts), setup]))
-
-        def reader() -> Reader:
-            features = output / layout.IMAGE_FEATURES / run.model / digest([setup, parts.get("adapter")])
-            return self._reader(run, checkpoint, placement, encoder, prompts, None if placement.gpus else features)
-
-        known: Iterable[tuple[list[int], Measurements]] = ()
+        """Save the run's finished file. `place` says in the log which of the job's runs it is."""
+        work, finished = _Work(run, place, self._loaded), run.saved_folder / f"{run.key}.h5"
         if run.intervention:
-            trials, done = import_named(run.intervention)().trials(run, shown), len(batches.rows())
-            if done < len(prompts):
-                _save(run, place, batches, _Work(trials.run(reader(), placement, batches), len(prompts), done))
-            attributes |= as_attributes(trials.attributes | dict(trials.conclusions(batches)))
+            work.intervene(run.intervention, finished)
+        elif not run.follows_up:
+            work.extract(finished)
         else:
-            images = [file_digest(run.images / prompt.image) if prompt.image else "" for prompt in prompts]
-            seen = list(zip(texts, images, strict=True))
-            known = Reusable(run.file.parent, seen, attributes, checkpoint.processor.image_processor.to_dict())
-            _save(run, place, batches, _not_yet_known(run, reader, prompts, placement, known, batches.rows()))
-        _write(run, prompts, chain(described(run, dataset, prompts, texts), batches, known), attributes)
+            # The follow-ups are added to a copy of the file without them, so turning them on extracts nothing again.
+            scratch = finished.with_stem(f"{run.key}-before-follow-up")
+            if (source := find_saved(run.model_copy(update={"planned": _before_follow_up(run.planned)}))) is None:
+                work.extract(scratch)
+            work.follow_up(source or scratch, finished)
+            scratch.unlink(missing_ok=True)
+
+    def _loaded(self, name: str, checkpoint: Checkpoint, placement: Placement) -> PreTrainedModel:
+        if self._model is None:
+            self._model = load_model(name, checkpoint, placement)
+        return self._model
+
+
+class _Work:
+    """One run, checked against its plan and its model, with the ways to make its file."""
+
+    def __init__(self, run: Run, place: str, load: Callable[[str, Checkpoint, Placement], PreTrainedModel]) -> None:
+        _require_planned_weights(run)
+        self._run, self._title, self._load = run, f"{run.model} {run.condition.name} ({place})", load
+        self._placement = choose_placement(run.model, run.entry, run.settings.extraction)
+        self._dataset, self._parts = _planned_dataset(run)
+        fetched = json.loads(read_text(Path(run.settings.output, run.fetched)))
+        self._checkpoint = open_checkpoint(run.model, run.entry, Path(fetched["folder"]))
+        self._encoder, self._shown = open_encoder(run, self._checkpoint, run.images), run.prompts(self._dataset)
+        self._prompts, self._texts = self._shown[0], [self._encoder.text(prompt) for prompt in self._shown[0]]
+        checked_lengths(run, self._checkpoint, self._encoder, list(chain(*self._shown)))
+        revision = run.weights.get("whole") or run.weights.get("weights") or fetched["revision"]
+        self._setup = machine_setup(run, revision, self._placement)
+
+    def intervene(self, intervention: str, path: Path) -> None:
+        # Its rows may rest on one search, so it is resumed only under the versions that began it.
+        batches = self._batches(self._parts, self._setup)
+        trials, done = import_named(intervention)().trials(self._run, self._shown), len(batches.rows())
+        if done < len(self._prompts):
+            self._save(batches, trials.run(self._reader, self._placement, batches), len(self._prompts), done)
+        concluded = as_attributes(trials.attributes | dict(trials.conclusions(batches)))
+        self._write(path, batches, self._attributes(self._parts) | concluded)
         batches.remove()
 
-    def _reader(
-        self,
-        run: Run,
-        checkpoint: Checkpoint,
-        placement: Placement,
-        encoder: PromptEncoder,
-        prompts: Sequence[Prompt],
-        features: Path | None,
-    ) -> Reader:
-        if self._model is None:
-            self._model = load_model(run.model, checkpoint, placement)
-        reader = Reader(self._model, encoder, features)
-        if checkpoint.config.model_type not in TESTED_TYPES:
-            by_length = sorted(zip(encoder.lengths(prompts), prompts, strict=True))
+    def extract(self, path: Path) -> None:
+        run, parts = self._run, _before_follow_up(self._parts)
+        made = ("states", "response") if run.generation else ("states",)
+        batches, known = self._batches(parts, self._setup | {"versions": None}), self._known(parts)
+        # An earlier release named its unfinished batches by the versions, and kept no record in them.
+        earlier = self._batches(parts, self._setup)
+        for rows, measurements in self._recorded(earlier, *made) if earlier.rows() else ():
+            batches.save(rows, measurements)
+        earlier.remove()
+
+        to_answer = [row for row in range(len(self._prompts)) if run.generation and row not in known.responses]
+        to_read = sorted(set(range(len(self._prompts))) - known.states.keys() - set(to_answer))
+        done = batches.rows().intersection([*to_answer, *to_read])
+        left = chain(self._measure(to_answer, run.generation, done), self._measure(to_read, None, done))
+        self._save(batches, self._recorded(left, *made), len(to_answer) + len(to_read), len(done))
+        self._write(path, chain(batches, known), self._attributes(parts))
+        batches.remove()
+        if run.generation and (warning := unparsed_warning(ClaimsView(path, False), run.settings.answers)):
+            print(f"routeprobe: {run.model}, {run.condition.label}: {warning}", flush=True)
+
+    def follow_up(self, source: Path, path: Path) -> None:
+        claims, kind = ClaimsView(source, paired_only=False), self._run.settings.answers
+        if not have_same_weights(claims.attributes, self._attributes(self._parts)):
+            raise InputError(
+                f"the responses in {self._run.file} come from revision {claims.attributes['revision']} of the model. "
+                "To follow them up, set that `revision` in model_registry."
+            )
+        responses, known = claims.read("response").tolist(), self._known(self._parts).follow_ups
+        unread = np.flatnonzero(answers(claims, kind) == UNPARSED).tolist()
+        reused = [([row], known[row, responses[row]]) for row in unread if (row, responses[row]) in known]
+        batches = self._batches(self._parts | {"responses": digest(responses)}, self._setup | {"versions": None})
+        done = batches.rows().union(rows[0] for rows, _ in reused)
+        if left := [row for row in unread if row not in done]:
+            asked = follow_up_margins(self._reader, kind, self._prompts, responses, left)
+            self._save(batches, self._recorded(asked, FOLLOW_UP), len(unread), len(unread) - len(left))
+        count = len(responses)
+        blank = {FOLLOW_UP_MARGIN: np.full(count, np.nan, np.float32), f"{MADE_WITH}/{FOLLOW_UP}": np.full(count, "")}
+        fingerprint = claims.json_attribute("fingerprint") | {FOLLOW_UP: self._parts[FOLLOW_UP]}
+        rows = chain([(list(range(count)), blank)], reused, batches)
+        extend_activations(source, path, rows, as_attributes({"fingerprint": fingerprint}))
+        batches.remove()
+
+    @cached_property
+    def _reader(self) -> Reader:
+        run, encoder = self._run, self._encoder
+        key = digest([self._setup, self._parts.get("adapter")])
+        features = None if self._placement.gpus else Path(run.settings.output, layout.IMAGE_FEATURES, run.model, key)
+        reader = Reader(self._load(run.model, self._checkpoint, self._placement), encoder, features)
+        if self._checkpoint.config.model_type not in TESTED_TYPES:
+            by_length = sorted(zip(encoder.lengths(self._prompts), self._prompts, strict=True))
             require_faithful(run.model, reader, [encoder.encode(by_length[end][1]) for end in (-1, 0)])
         return reader
 
+    def _attributes(self, parts: Fingerprint) -> dict[str, Any]:
+        return as_attributes(provenance(self._run, self._placement) | self._setup | {"fingerprint": parts})
+
+    def _batches(self, parts: Fingerprint, setup: dict[str, Any]) -> Batches:
+        return Batches(self._run.saved_folder / digest([deciding_parts(parts), setup]))
+
+    def _known(self, parts: Fingerprint) -> Reusable:
+        images = [file_digest(self._run.images / prompt.image) if prompt.image else "" for prompt in self._prompts]
+        seen, defaults = list(zip(self._texts, images, strict=True)), self._checkpoint.processor.image_processor
+        return Reusable(self._run.file.parent, seen, self._attributes(parts), defaults.to_dict())
+
+    def _measure(self, rows: list[int], generation: GenerationSettings | None, done: set[int]) -> MeasuredRows:
+        if not done.issuperset(rows):
+            prompts, skipped = [self._prompts[row] for row in rows], {n for n, row in enumerate(rows) if row in done}
+            for places, measured in measure_prompts(self._reader, prompts, generation, self._placement, skipped):
+                yield [rows[place] for place in places], measured
+
+    def _recorded(self, batches: Iterable[tuple[list[int], Measurements]], *made: str) -> MeasuredRows:
+        """The batches, with a record that this machine and these libraries made those parts of each row."""
+        record = whole_file_record(self._attributes(self._parts))
+        for rows, measurements in batches:
+            yield rows, measurements | {f"{MADE_WITH}/{part}": np.full(len(rows), record) for part in made}
+
+    def _save(self, batches: Batches, left: MeasuredRows, total: int, done: int) -> None:
+        run = self._run
+        try:
+            with tqdm(total=total, initial=done, desc=self._title, unit="claim", mininterval=2) as progress:
+                for rows, measurements in left:
+                    _require_planned_weights(run)
+                    batches.save(rows, measurements)
+                    progress.update(len(rows))
+        except FloatingPointError as error:
+            raise InputError(f"{run.model}, {run.condition.name}: {error}. Check the weights and the dtype.") from None
+
+    def _write(self, path: Path, rows: Iterable[tuple[list[int], Measurements]], attributes: dict[str, Any]) -> None:
+        run, prompts = self._run, self._prompts
+        names = [] if run.intervention else sorted({prompt.image for prompt in prompts if prompt.image})
+        evidence = ((name, (run.images / name).read_bytes()) for name in names)
+        described_first = chain(described(run, self._dataset, prompts, self._texts), rows)
+        write_activations(path, len(prompts), described_first, attributes, evidence)
+
+
+def _before_follow_up(parts: Fingerprint) -> Fingerprint:
+    return {name: part for name, part in parts.items() if name != FOLLOW_UP}
+
 
 def _planned_dataset(run: Run) -> tuple[Dataset, Fingerprint]:
-    """With the run's fingerprint on it."""
+    """The prepared dataset, and the run's fingerprint on it."""
     path = Path(run.settings.output, layout.CLAIMS)
     dataset = Dataset.model_validate_json(path.read_bytes())
     parts = run.fingerprint(dataset)
@@ -118,58 +225,6 @@ def _planned_dataset(run: Run) -> tuple[Dataset, Fingerprint]:
     if not matches(parts, {name: part for name, part in run.planned.items() if name != "drawings"}):
         raise InputError(f"{path} changed after this run was planned. Run again.")
     return dataset, parts
-
-
-def _not_yet_known(
-    run: Run,
-    reader: Callable[[], Reader],
-    prompts: Sequence[Prompt],
-    placement: Placement,
-    known: Reusable,
-    done: set[int],
-) -> _Work:
-    to_answer = [row for row in range(len(prompts)) if run.generation and row not in known.responses]
-    to_read = sorted(set(range(len(prompts))) - known.states.keys() - set(to_answer))
-    left = chain.from_iterable(
-        _measure_rows(reader(), prompts, rows, generation, placement, done)
-        for rows, generation in ((to_answer, run.generation), (to_read, None))
-        if not done.issuperset(rows)
-    )
-    return _Work(left, len(to_answer) + len(to_read), len(done.intersection([*to_answer, *to_read])))
-
-
-def _measure_rows(
-    reader: Reader,
-    prompts: Sequence[Prompt],
-    rows: list[int],
-    generation: GenerationSettings | None,
-    placement: Placement,
-    done: set[int],
-) -> MeasuredRows:
-    skipped = {place for place, row in enumerate(rows) if row in done}
-    for places, measured in measure_prompts(reader, [prompts[row] for row in rows], generation, placement, skipped):
-        yield [rows[place] for place in places], measured
-
-
-def _save(run: Run, place: str, batches: Batches, work: _Work) -> None:
-    title = f"{run.model} {run.condition.name} ({place})"
-    try:
-        with tqdm(total=work.total, initial=work.done, desc=title, unit="claim", mininterval=2) as progress:
-            for rows, measurements in work.left:
-                _require_planned_weights(run)
-                batches.save(rows, measurements)
-                progress.update(len(rows))
-    except FloatingPointError as error:
-        raise InputError(f"{run.model}, {run.condition.name}: {error}. Check the weights and the dtype.") from None
-
-
-def _write(run: Run, prompts: Sequence[Prompt], rows: MeasuredRows, attributes: dict[str, Any]) -> None:
-    names = [] if run.intervention else sorted({prompt.image for prompt in prompts if prompt.image})
-    evidence = ((name, (run.images / name).read_bytes()) for name in names)
-    finished = run.saved_folder / f"{run.key}.h5"
-    write_activations(finished, len(prompts), rows, attributes, evidence)
-    if run.generation and (warning := unparsed_warning(ClaimsView(finished, False), run.settings.answers)):
-        print(f"routeprobe: {run.model}, {run.condition.label}: {warning}", flush=True)
 
 
 def _require_planned_weights(run: Run) -> None:

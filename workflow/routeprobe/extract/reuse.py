@@ -10,22 +10,30 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from routeprobe.answers.binary import BINARY
 from routeprobe.config.poolings import POOLINGS
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX
-from routeprobe.store.activations import MeasuredRows, have_same_weights, open_activations, read_row
+from routeprobe.store.activations import MeasuredRows, Measurements, have_same_weights, open_activations, read_row
+from routeprobe.store.made_with import MADE_WITH, row_records
+from routeprobe.store.merged_adapters import has_wrong_adapter
+from routeprobe.store.responses import FOLLOW_UP_MARGIN
+from routeprobe.store.runs import FOLLOW_UP
 
-RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
+_RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
 _STATE_FIELDS = ("hidden/", "attention/", "margin", "lens", "tokens/total", "tokens/image", "batch_size")
 Seen = tuple[str, str]
 """The prompt's text, and a hash of its image or nothing."""
 
 
 class Reusable:
-    """By row of the new file, the earlier file and row that hold its states, and those that hold its response."""
+    """By row of the new file, the earlier file and row that hold its states, and those that hold its response.
+
+    Iterating gives those values, each with the record of what made it.
+    """
 
     def __init__(
         self, folder: Path, seen: Sequence[Seen], attributes: Mapping[str, Any], image_defaults: Mapping[str, Any]
@@ -34,6 +42,8 @@ class Reusable:
         self._attributes, self._image_defaults = attributes, image_defaults
         self.states: dict[int, tuple[Path, int]] = {}
         self.responses: dict[int, tuple[Path, int]] = {}
+        self.follow_ups: dict[tuple[int, str], Measurements] = {}
+        """By row and by the response that it followed."""
         self._rows: dict[Seen, list[int]] = {}
         for row, one in enumerate(seen):
             self._rows.setdefault(one, []).append(row)
@@ -45,18 +55,19 @@ class Reusable:
                 self._look_in(path, file)
 
     def __iter__(self) -> MeasuredRows:
-        for found, fields in ((self.states, _STATE_FIELDS), (self.responses, RESPONSE_FIELDS)):
+        parts = (("states", self.states, _STATE_FIELDS), ("response", self.responses, _RESPONSE_FIELDS))
+        for part, found, fields in parts:
             for path in {path for path, _ in found.values()}:
                 with open_activations(path) as file:
+                    records = np.array(row_records(file, part))
                     for row, (source, place) in found.items():
                         if source == path:
-                            yield [row], read_row(file, place, fields)
+                            yield [row], read_row(file, place, fields) | {f"{MADE_WITH}/{part}": records[[place]]}
 
     def _look_in(self, path: Path, file: h5py.File) -> None:
         theirs, ours = file.attrs, self._attributes
-        if not have_same_weights(theirs, ours) or any(
-            theirs.get(name, 1) != ours[name] for name in ("dtype", "method")
-        ):
+        is_alike = all(theirs.get(name, 1) == ours[name] for name in ("dtype", "method"))
+        if not (is_alike and have_same_weights(theirs, ours)) or has_wrong_adapter(theirs):
             return
         has_image = "attention" in file
         if has_image and self._image_options(theirs) != self._image_options(ours):
@@ -66,12 +77,25 @@ class Reusable:
         )
         images = {name: self._image_digest(file, name) for name in set(file["image"].asstr()[:])}
         columns = zip(file["prompt"].asstr()[:], file["image"].asstr()[:], self._usable_responses(file), strict=True)
+        follow_ups = self._usable_follow_ups(file)
         for place, (text, image, has_response) in enumerate(columns):
             for row in self._rows.get((text, images[image]), []):
                 if has_states:
                     self.states.setdefault(row, (path, place))
                 if has_response:
                     self.responses.setdefault(row, (path, place))
+                if place in follow_ups:
+                    self.follow_ups.setdefault((row, file["response"].asstr()[place]), follow_ups[place])
+
+    def _usable_follow_ups(self, file: h5py.File) -> dict[int, Measurements]:
+        theirs, ours = (json.loads(one["fingerprint"]).get(FOLLOW_UP) for one in (file.attrs, self._attributes))
+        if not ours or theirs != ours or _answers(file.attrs) != _answers(self._attributes):
+            return {}
+        margins, records = file[FOLLOW_UP_MARGIN][:], np.array(row_records(file, FOLLOW_UP))
+        return {
+            place: {FOLLOW_UP_MARGIN: margins[[place]], f"{MADE_WITH}/{FOLLOW_UP}": records[[place]]}
+            for place in np.flatnonzero(np.isfinite(margins)).tolist()
+        }
 
     def _usable_responses(self, file: h5py.File) -> list[bool]:
         """Greedy decoding gives the same response under any limit that it did not reach."""

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import atomic, digest
 from routeprobe.data.sets.counterbalance import in_whole_sets, is_counterbalanced
+from routeprobe.store.made_with import MADE_WITH, row_records, sum_up_rows
 
 FORMAT_VERSION = 1
 Measurements = dict[str, np.ndarray]
@@ -64,15 +66,37 @@ def write_activations(
     """Join batches, each with its claims' rows, holding one batch in memory at a time."""
     # Through a Python file, a full disk is an ordinary OSError.
     with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
-        for rows, measurements in batches:
-            for name, values in measurements.items():
-                _write_rows(file, name, rows, values, claim_count)
+        _fill(file, claim_count, batches, {**attributes, "format_version": FORMAT_VERSION})
         for name, content in evidence:
             file[f"evidence/{name}"] = np.frombuffer(content, np.uint8)
-        file.attrs.update(attributes, format_version=FORMAT_VERSION)
+
+
+def extend_activations(source: Path, path: Path, batches: MeasuredRows, attributes: Mapping[str, Any]) -> None:
+    """Write a copy of a finished file with more measurements, and with these attributes changed."""
+    with atomic(path) as scratch:
+        shutil.copyfile(source, scratch)
+        with scratch.open("r+b") as stream, h5py.File(stream, "r+") as file:
+            rows = list(range(len(file["claim_id"])))
+            # The file's own record must not be lost where an earlier release kept it in the attributes alone.
+            own = {f"{MADE_WITH}/{part}": np.array(row_records(file, part)) for part in ("states", "response")}
+            _fill(file, len(rows), [(rows, own), *batches], attributes)
+
+
+def _fill(
+    file: h5py.File,
+    claim_count: int,
+    batches: Iterable[tuple[Sequence[int], Measurements]],
+    attributes: Mapping[str, Any],
+) -> None:
+    for rows, measurements in batches:
+        for name, values in measurements.items():
+            _write_rows(file, name, rows, values, claim_count)
+    file.attrs.update(attributes)
+    sum_up_rows(file)
 
 
 def as_attributes(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values as HDF5 can hold them, with each dictionary as JSON."""
     return {name: json.dumps(v, sort_keys=True) if isinstance(v, dict) else v for name, v in values.items()}
 
 

@@ -1,6 +1,7 @@
 """A file's responses as the codes of their answers."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,12 +36,24 @@ def follow_up_answers(claims: ClaimsView, kind: AnswerKind) -> np.ndarray:
 
 def unparsed_warning(claims: ClaimsView, kind: AnswerKind) -> str | None:
     """A warning with the commonest unparsed responses, if there are so many that the accuracy says little."""
-    unparsed = claims.read("response")[answers(claims, kind) == UNPARSED]
-    if len(unparsed) <= MANY_UNPARSED * len(claims.labels):
+    is_unparsed = answers(claims, kind) == UNPARSED
+    if is_unparsed.mean() <= MANY_UNPARSED:
         return None
-    commonest = Counter(" ".join(response.split()) for response in unparsed).most_common(3)
+    commonest = Counter(" ".join(response.split()) for response in claims.read("response")[is_unparsed]).most_common(3)
     return (
-        f"{len(unparsed)} of {len(claims.labels)} answers are unparsed, so the accuracy says little. The commonest are "
-        f"{', '.join(f'{quoted(text, 60)} ({count})' for text, count in commonest)}. The parser looks for "
-        f"{kind.choices}; if the model uses other words, set `answers`."
+        f"{is_unparsed.sum()} of {len(is_unparsed)} answers are unparsed and count as wrong, so the accuracy says "
+        f"little. The commonest are {', '.join(f'{quoted(text, 40)} ({count})' for text, count in commonest)}. "
+        + unparsed_advice(claims.read("stop_reason")[is_unparsed].tolist(), kind)
     )
+
+
+def unparsed_advice(stop_reasons: Sequence[str], kind: AnswerKind) -> str:
+    """What may help, given how each unparsed response ended. A response that was cut after its answer lost nothing."""
+    cut, advice = stop_reasons.count("length"), []
+    if cut:
+        advice.append(f"Of the unparsed, {cut} reached generation.max_new_tokens; a higher limit may bring an answer.")
+    if cut < len(stop_reasons):
+        advice.append(f"If the model uses other words than {kind.choices}, set `answers`.")
+    if not kind.follow_up:
+        advice.append("answers.follow_up asks the model for its final answer.")
+    return " ".join(advice)

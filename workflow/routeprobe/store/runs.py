@@ -20,10 +20,13 @@ from routeprobe.data.prompts.templates import Template
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.store.activations import open_activations
 from routeprobe.store.keyed import Source
+from routeprobe.store.merged_adapters import has_wrong_adapter
 
 Fingerprint = dict[str, str]
 # Raise it only when a release changes the values that it stores: users pay for that in GPU hours.
 METHOD_VERSION = 1
+FOLLOW_UP = "follow_up"
+"""A part of its own, so that a file with follow-ups still matches once they are turned off."""
 # Content counts where it is known, so a moved dataset or checkpoint costs nothing. Otherwise its name does.
 _NAME_AND_CONTENT = {"source": "prompts", "checkpoint": "weights", "adapter_name": "adapter"}
 # The first release could show a system message as a printed list.
@@ -75,6 +78,11 @@ class Run(BaseModel):
     def generation(self) -> GenerationSettings | None:
         return self.settings.generation if self.condition.generates and not self.intervention else None
 
+    @property
+    def follows_up(self) -> bool:
+        """Whether it asks again where a response can't be read. The diagnosis takes only what was read."""
+        return self.settings.answers.follow_up and self.generation is not None and self.condition.role is not Role.SETS
+
     def claims(self, dataset: Dataset) -> list[Claim]:
         if self.condition.shape:
             return dataset.sets[shape_name(self.condition.shape)]
@@ -93,6 +101,8 @@ class Run(BaseModel):
         parts["checkpoint"] = digest(_from_home(self.entry.checkpoint))
         if self.entry.adapter:
             parts["adapter_name"] = digest(_from_home(self.entry.adapter))
+        if self.follows_up:
+            parts[FOLLOW_UP] = digest(self.settings.answers.follow_up_question)
         if dataset is not None:
             prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
             parts["prompts"] = digest(prompts)
@@ -149,7 +159,7 @@ def matches(recorded: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
 
 def recorded_fingerprint(path: Path) -> Fingerprint:
     with open_activations(path) as file:
-        if "prompt" in file and _MISRENDERED in file["prompt"].asstr()[0][:200]:
+        if has_wrong_adapter(file.attrs) or ("prompt" in file and _MISRENDERED in file["prompt"].asstr()[0][:200]):
             return {}
         return dict(json.loads(file.attrs.get("fingerprint", "{}")))
 

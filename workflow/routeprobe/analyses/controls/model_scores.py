@@ -11,6 +11,7 @@ from routeprobe.stats.bootstrap import UNDEFINED
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """For each model and condition, the accuracy of its responses beside the scores of its margin."""
     bootstrap = results.bootstrap
     for cell in results.cells(results.study.conditions):
         margin = cell.claims.read("margin")
@@ -30,8 +31,8 @@ DECLARED = [
         section=CONTROLS,
         place=5,
         title="The model's answers, with and without parsing",
-        caption="The margin is the log-probability of the answer for Supported less that for Refuted, as a forced "
-        f"answer. Its AUROC needs neither a parsed response nor an unbiased model (%). {INTERVALS}",
+        caption="The margin is the log-probability of the answer for a true claim less that for a false one, as a "
+        f"forced answer. Its AUROC needs neither a parsed response nor an unbiased model (%). {INTERVALS}",
         rows=rows,
         columns=[
             FORMAT,

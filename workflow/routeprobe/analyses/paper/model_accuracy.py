@@ -1,9 +1,7 @@
 """The paper's Table 2, and what a reader must know about the model's answers."""
 
-from __future__ import annotations
-
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,17 +10,11 @@ from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, count, rang
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import PAPER
 from routeprobe.results.results import Results, Row
-from routeprobe.store.responses import answers, unparsed_warning
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-def _said(label: str) -> str:
-    return f"said_{label.lower()}"
+from routeprobe.store.responses import answers, unparsed_advice, unparsed_warning
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """For each model and condition, the scores of the answers that were read from its responses."""
     kind = results.settings.answers
     for cell in results.answered:
         sets = {"paired": (cell.claims, results.bootstrap)}
@@ -38,36 +30,34 @@ def rows(results: Results) -> Iterator[Row]:
                 **bootstrap.macro_f1(given).columns("macro_f1"),
                 "unparsed": np.sum(given == UNPARSED),
                 "truncated": np.sum(claims.read("stop_reason") == "length"),
-                **{_said(label): np.sum(given == kind.code(label)) for label in reversed(kind.labels)},
+                **{f"said_{label.lower()}": np.sum(given == kind.code(label)) for label in reversed(kind.labels)},
             }
 
 
 def notices(results: Results) -> Iterator[str]:
-    for cell in results.answered:
-        if warning := unparsed_warning(cell.all_claims, results.settings.answers):
-            yield f"{cell.model}, {cell.condition.label}: {warning}"
-
-    def listed(affected: pd.DataFrame, counted: str | None = None) -> str:
-        return "; ".join(
-            results.labels[row["format"]] + (f" ({row[counted]} of {row['n']})" if counted else "")
-            for _, row in affected.iterrows()
-        )
-
+    """Where a model gave only one answer, and where its responses gave none. Each response is counted once."""
     kind = results.settings.answers
-    for model, table in (
-        results.table(rows).drop_duplicates(["model", "format"], keep="last").groupby("model", sort=False)
-    ):
-        for label in reversed(kind.labels):
-            word, other = kind.written(label), _said(kind.foil(label))
-            if len(one_sided := table[(table[other] == 0) & (table["unparsed"] < table["n"])]):
-                yield (
-                    f"{model} gave one answer, {word}, to every claim that it answered, under: {listed(one_sided)}. "
-                    "Its accuracy there shows the share of that label, not skill."
-                )
-        if len(unparsed := table[table["unparsed"] > 0]):
-            yield f"Answers of {model} went unparsed, and count as wrong: {listed(unparsed, 'unparsed')}."
-        if len(truncated := table[table["truncated"] > 0]):
-            yield f"Responses of {model} were cut off at generation.max_new_tokens: {listed(truncated, 'truncated')}."
+    for model in results.models:
+        one_sided: dict[str, list[str]] = defaultdict(list)
+        few_unparsed, stop_reasons = [], []
+        for cell in (cell for cell in results.answered if cell.model == model):
+            given, label = answers(cell.all_claims, kind), cell.condition.label
+            is_unparsed = given == UNPARSED
+            if len(said := set(given[~is_unparsed])) == 1:
+                one_sided[kind.written(kind.labels[said.pop()])].append(label)
+            if warning := unparsed_warning(cell.all_claims, kind):
+                yield f"{model}, {label}: {warning}"
+            elif is_unparsed.any():
+                few_unparsed.append(f"{label} ({is_unparsed.sum()} of {len(given)})")
+                stop_reasons += cell.all_claims.read("stop_reason")[is_unparsed].tolist()
+        if few_unparsed:
+            advice = unparsed_advice(stop_reasons, kind)
+            yield f"Answers of {model} went unparsed, and count as wrong: {'; '.join(few_unparsed)}. {advice}"
+        for word, labels in one_sided.items():
+            yield (
+                f"{model} gave one answer, {word}, to every claim that it answered, under: {'; '.join(labels)}. "
+                "Its accuracy there shows the share of that label, not skill."
+            )
 
 
 DECLARED = [
@@ -78,8 +68,9 @@ DECLARED = [
         title="The model's own answers",
         in_paper="Table 2",
         bears_on_result=True,
-        caption="Accuracy and macro-F1 (%). An unparsed answer counts as wrong. Paired claims have every format; "
-        f"all claims include those with a table alone. {INTERVALS}",
+        caption="Accuracy and macro-F1 (%). An unparsed answer counts as wrong. A response that was cut off at "
+        "the token limit counts like any other if it had given its answer. Paired claims are those that have every "
+        f"format of the study. {INTERVALS}",
         rows=rows,
         notices=notices,
         columns=[
@@ -89,7 +80,7 @@ DECLARED = [
             ranged("Accuracy", "accuracy"),
             ranged("Macro-F1", "macro_f1"),
             Column("Unparsed", "unparsed", count),
-            Column("Truncated", "truncated", count),
+            Column("Cut off", "truncated", count),
         ],
     )
 ]
