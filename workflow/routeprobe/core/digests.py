@@ -1,18 +1,15 @@
-"""Short hashes of values, of files and of code."""
+"""Short hashes of files."""
 
 import hashlib
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
-from routeprobe.core.files import PACKAGE, STATE, digest, write_text
+from routeprobe.core.code import code_digest as code_digest
+from routeprobe.core.files import STATE, digest, write_text
 
 _SMALL_FILE = 1_000_000
-_IMPORT = re.compile(r"^\s*from routeprobe([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_TEMPLATE = re.compile(r'"([\w.]+\.(?:html|css|js))"')
 
 
 def _whole_digest(path: Path) -> str:
@@ -35,32 +32,3 @@ def file_digest(path: Path, compute: Callable[[Path], str] = _whole_digest) -> s
     found = compute(path)
     write_text(note, json.dumps([*version, found]))
     return found
-
-
-@cache
-def code_digest(*modules: str) -> str:
-    """A hash of these modules, and of every module and template of the package that they use."""
-    waiting = [path for module in modules for path in _sources(module.removeprefix("routeprobe"))]
-    seen: set[Path] = set()
-    while waiting:
-        if (path := waiting.pop()) not in seen:
-            seen.add(path)
-            waiting += _used_by(path)
-    return digest([digest(path.read_bytes()) for path in sorted(seen)])
-
-
-def _sources(dotted: str) -> list[Path]:
-    path = PACKAGE.joinpath(*dotted.split("."))
-    return [file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()]
-
-
-@cache
-def _used_by(path: Path) -> list[Path]:
-    if path.suffix != ".py" or path == PACKAGE / "__init__.py":
-        return []  # The package's own file names every public function, but loads none.
-    text = path.read_text(encoding="utf-8")
-    used = [path.with_name(name) for name in _TEMPLATE.findall(text) if path.with_name(name).is_file()]
-    for module, names in _IMPORT.findall(text):
-        used += [file for name in ["", *re.findall(r"\w+", names)] for file in _sources(f"{module}.{name}")]
-    # A package that finds its modules by itself uses all of them.
-    return used + (sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" and "walk_packages" in text else [])

@@ -6,30 +6,36 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from routeprobe.core.digests import code_digest
+from routeprobe.core.code import code_digest, library_versions
 from routeprobe.core.files import digest
 
 
 class Task(BaseModel):
+    """One job's work, as a record that can be written to JSON and run in another process."""
+
     output: Path
     """The study's folder. Other paths start there, so that moving it changes no key."""
 
     def run(self, target: Path) -> None:
+        """Do the work, and write `target`, which is the job's first output."""
         raise NotImplementedError
 
     def key(self) -> str:
-        return digest([self.identity(), code_digest(type(self).__module__)])
+        """A hash of all that decides what the task writes: its values, its code and its libraries' versions."""
+        module = type(self).__module__
+        return digest([self.identity(), code_digest(module), library_versions(module)])
 
-    def identity(self) -> Any:
-        """All but the code that decides what the task writes."""
+    def identity(self) -> object:
+        """The values that decide what the task writes, as JSON can hold them."""
         return self.model_dump(mode="json", exclude={"output"})
 
 
 def name_of(item: object) -> str:
-    """Its class, in a form that another process can import."""
+    """The name of an object's class, as `module:name`, which another process can import."""
     return f"{type(item).__module__}:{type(item).__name__}"
 
 
 def import_named(name: str) -> Any:
+    """The class that `name_of` named."""
     module, attribute = name.split(":")
     return getattr(import_module(module), attribute)

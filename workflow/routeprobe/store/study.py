@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
-from routeprobe.data.sets.cutting import Values
+from routeprobe.data.sets.edits import Values
 from routeprobe.store.keyed import Source
 
 
