@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from routeprobe.answers.binary import LABELS
 from routeprobe.config.settings import Settings
 from routeprobe.data.records import Dataset
 from routeprobe.extract.tasks import Measure
@@ -21,11 +20,12 @@ def summarize(plan: Plan) -> Iterator[str]:
 
 def _claims(settings: Settings, dataset: Dataset) -> Iterator[str]:
     paired, width = dataset.paired_claims, max(16, *(len(name) + 1 for name in settings.formats))
-    yield f"\n{'format':{width}}{'claims':>8}{'Supported':>11}{'Refuted':>9}{'groups':>8}"
+    labels = settings.answers.labels[::-1]
+    yield f"\n{'format':{width}}{'claims':>8}{''.join(f'  {label}' for label in labels)}{'groups':>8}"
     for format in settings.format_conditions:
         claims = dataset.claims if format.has_unpaired_claims else paired
-        supported, refuted = (sum(claim.label == label for claim in claims) for label in LABELS)
-        yield f"{format.name:{width}}{len(claims):8}{supported:11}{refuted:9}{len({c.group for c in claims}):8}"
+        counts = "".join(f"{sum(claim.label == label for claim in claims):{len(label) + 2}}" for label in labels)
+        yield f"{format.name:{width}}{len(claims):8}{counts}{len({c.group for c in claims}):8}"
     if dataset.table_only:
         claim, reason = next(iter(dataset.table_only.items()))
         yield f"{len(dataset.table_only)} claim(s) lack a format, such as {claim}: {reason}."

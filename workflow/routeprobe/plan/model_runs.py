@@ -89,7 +89,7 @@ class ModelRuns:
             weights=weights,
             fetched=layout.FETCHED.format(model=model, key=digest(checked)),
             intervention=name_of(intervention) if intervention else None,
-            method=intervention.method(settings) if intervention else {},
+            method=intervention.identity(settings) if intervention else {},
         )
         run.planned = run.fingerprint(self._dataset)
         identity = digest([str(run.saved_folder), deciding_parts(run.planned)])

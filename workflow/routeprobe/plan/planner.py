@@ -111,7 +111,7 @@ def _about_claims(dataset: Dataset | None) -> dict[str, Any]:
     """What analyses take from the dataset, so that changing it costs no model job."""
     if dataset is None:
         return {}
-    crossed = dataset.paired_claims if dataset.is_counterbalanced else []
+    crossed = dataset.paired_claims if dataset.has_own_sets else []
     return {
         "columns": {claim.id: claim.columns for claim in dataset.claims if claim.columns},
         "table_values": {claim.id: table_values(claim.table) if claim.table.rows else None for claim in crossed},
