@@ -72,7 +72,7 @@ def rows(results: Results) -> Iterator[Row]:
 def _origin_columns(origin: Origin) -> Row:
     counts = origin.own, origin.cut, origin.generated, len(origin.left_out)
     names = {"origin": origin.kind, "charts": origin.phrase} if any(counts) else {"origin": "", "charts": ""}
-    return names | dict(zip(_COUNTS, counts, strict=True))
+    return names | {"skill": origin.skill} | dict(zip(_COUNTS, counts, strict=True))
 
 
 def _diagnoses(results: Results) -> list[_Diagnosis]:
@@ -89,11 +89,13 @@ def heading(results: Results) -> str:
     if not (origins := _origins(_diagnoses(results))):
         return "Diagnosis: not made"
     names = " and on ".join(dict.fromkeys(origin.name for origin in origins))
-    return f"Diagnosis, on {names}" + ("" if any(o.kind == OWN for o in origins) else " (not the study's own claims)")
+    return f"Diagnosis, on {names}" + (
+        "" if any(o.kind == OWN for o in origins) else " (not on the study's own claims)"
+    )
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    """Yield a finding for each model. It leads with a format that was diagnosed, and if it can not the reference."""
+    """Yield a finding for each model. It leads with a diagnosed format other than the reference, if there is one."""
     diagnoses, has_shapes = _diagnoses(results), len(results.settings.diagnosis.shape) > 1
 
     def format_of(one: _Diagnosis) -> str:
@@ -180,7 +182,7 @@ def _with_charts(caption: str, results: Results) -> str:
     """A table or figure goes into a paper alone, so its caption begins with the charts."""
     if not (origins := _origins(_diagnoses(results))):
         return caption
-    cautions = dict.fromkeys(origin.caution for origin in origins if origin.kind != OWN)
+    cautions = dict.fromkeys(f"They hold {one.topic}. {one.caution}" for one in origins if one.kind != OWN)
     return " ".join([f"Measured on {' and on '.join(origin.phrase for origin in origins)}.", *cautions, caption])
 
 

@@ -12,7 +12,6 @@ from routeprobe.data.prompts.templates import load_template
 from routeprobe.data.records import Dataset
 from routeprobe.data.sets.counterbalance import MIN_SETS, has_own_sets, in_whole_sets
 from routeprobe.data.sets.cutting import count_generated, table_values
-from routeprobe.data.sets.kinds import set_kind
 from routeprobe.diagnosis.measurements import arrange
 from routeprobe.diagnosis.origin import of_drawn_sets, of_own_sets, why_not_own
 from routeprobe.diagnosis.wording import CANNOT_DRAW, GIVE_SETS, ONLY_TABLES_CROSSED, too_few_sets
@@ -62,5 +61,5 @@ def _outlooks(settings: Settings, dataset: Dataset, condition: Condition, prompt
         for shape in settings.diagnosis.shape:
             values = tuple(table_values(claim.table) for claim in dataset.sets[shape_name(shape)])
             generated = count_generated(values, shape, settings.dataset.seed, skill)
-            drawn = of_drawn_sets(condition, images, settings.diagnosis.sets, generated, set_kind(skill).TOPIC)
+            drawn = of_drawn_sets(condition, images, settings.diagnosis.sets, generated, skill)
             yield f"will use {drawn.phrase}. {why} {drawn.caution}"

@@ -9,6 +9,7 @@ from routeprobe.config.conditions import CHART_FORMATS, Condition
 from routeprobe.core.errors import counted, quoted
 from routeprobe.data.image_files import DRAWN_PREFIX
 from routeprobe.data.sets.counterbalance import MIN_SETS
+from routeprobe.data.sets.kinds import set_kind
 
 OWN, CUT, GENERATED, MIXED = "own", "cut", "generated", "mixed"
 
@@ -25,8 +26,13 @@ class Origin(NamedTuple):
     """What the drawn sets show."""
     replaces_images: bool = False
     """Whether the study has images of its own in this format, which the drawn sets don't show."""
-    topic: str = "sets"
-    """What the claims are, in the plural."""
+    skill: str = ""
+    """The kind of the drawn sets."""
+
+    @property
+    def topic(self) -> str:
+        """What the claims are, in the plural."""
+        return set_kind(self.skill).TOPIC if self.skill else "sets"
 
     @property
     def kind(self) -> str:
@@ -80,14 +86,14 @@ def of_own_sets(groups: np.ndarray, is_whole: np.ndarray) -> Origin:
     return Origin(own=len(set(groups[is_whole])), left_out=tuple(dict.fromkeys(groups[~is_whole].tolist())))
 
 
-def of_drawn_sets(condition: Condition, own_images: Iterable[str], count: int, generated: int, topic: str) -> Origin:
+def of_drawn_sets(condition: Condition, own_images: Iterable[str], count: int, generated: int, skill: str) -> Origin:
     """Return the origin of sets that stand in for a format, whose own claims show the files `own_images`."""
     return Origin(
         cut=count - generated,
         generated=generated,
         evidence="charts" if condition.image in CHART_FORMATS else "tables",
         replaces_images=any(name and not name.startswith(DRAWN_PREFIX) for name in own_images),
-        topic=topic,
+        skill=skill,
     )
 
 

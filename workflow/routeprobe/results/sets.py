@@ -11,7 +11,6 @@ from routeprobe.data.dataset import asks_for_drawn_sets
 from routeprobe.data.sets.counterbalance import has_own_sets
 from routeprobe.data.sets.cutting import count_generated
 from routeprobe.data.sets.edits import Values
-from routeprobe.data.sets.kinds import set_kind
 from routeprobe.diagnosis import Origin, SetMeasurements
 from routeprobe.diagnosis.origin import of_drawn_sets, of_own_sets, why_not_own
 from routeprobe.diagnosis.wording import CANNOT_DRAW, GIVE_SETS, ONLY_TABLES_CROSSED
@@ -92,7 +91,7 @@ def drawn_origin(results: Results, cell: Cell, claims: ClaimsView) -> Origin:
     shape = _shared_shape(tables)
     assert shape, "drawn sets are stored with their values"
     generated = count_generated(tables, shape, results.settings.dataset.seed, skill)
-    return of_drawn_sets(cell.condition, cell.claims.read("image"), len(tables) // 4, generated, set_kind(skill).TOPIC)
+    return of_drawn_sets(cell.condition, cell.claims.read("image"), len(tables) // 4, generated, skill)
 
 
 def _table_values(claims: ClaimsView, known: Mapping[str, Values | None]) -> tuple[Values | None, ...]:
