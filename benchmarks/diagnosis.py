@@ -19,7 +19,7 @@ FORMAT = "basic_chart"
 
 
 def write_settings(folder: Path, checkpoints: Sequence[Path], sets: int, seed: int) -> dict[str, Any]:
-    """The study, saved as `folder`/config.json with its claims and prompts."""
+    """Return the study's settings, saved as `folder`/config.json with its claims and prompts."""
     claims = write_claims(folder, sets, seed)
     (folder / "system.txt").write_text("")
     (folder / "chart.txt").write_text(CHART_PROMPT)
@@ -42,7 +42,7 @@ def write_settings(folder: Path, checkpoints: Sequence[Path], sets: int, seed: i
 
 
 def run_study(folder: Path, settings: dict[str, Any]) -> pd.DataFrame:
-    """The diagnosis table, from one run of the workflow on all models."""
+    """Return the diagnosis table, from one run of the workflow on all models."""
     table = Path(settings["output"], "tables/diagnosis.csv")
     command = ["-m", "snakemake", table, "-s", SNAKEFILE, "--cores", "1", "--configfile", "config.json"]
     with (folder / "snakemake.log").open("w") as log:
@@ -56,6 +56,7 @@ def _layer_count(checkpoint: Path) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Train the models, diagnose them and print the counts."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.diagnosis", description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("results/faulty"), help="keeps the models and the study")
     parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6], help="the method was developed on 0 to 3")

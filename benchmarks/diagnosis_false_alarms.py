@@ -25,6 +25,7 @@ def _rows(make: Callable[[Draw], SetMeasurements], sets: int, trials: int, seed:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Print the rates for each generator and number of sets."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.diagnosis_false_alarms", description=__doc__)
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)

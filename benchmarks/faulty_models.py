@@ -37,12 +37,12 @@ def _fit(trainer: Trainer, loss_of: Callable[[Pass], Tensor], opening: str = "<a
 
 
 def blind(trainer: Trainer, seed: int) -> None:
-    """The image encoder ignores the pixels."""
+    """Make the image encoder ignore the pixels."""
     trainer.model.model.vision_tower.embeddings.patch_embedding.weight.data.zero_()
 
 
 def scrambled(trainer: Trainer, seed: int) -> None:
-    """The image tokens are rotated. They hold all that they did, in directions that the decoder never learnt."""
+    """Rotate the image tokens. They hold all that they did, in directions that the decoder never learnt."""
     layer = trainer.model.model.multi_modal_projector.linear_2
     noise = torch.randn(layer.out_features, layer.out_features, generator=torch.Generator().manual_seed(seed))
     for parameter in (layer.weight, layer.bias):
@@ -50,17 +50,17 @@ def scrambled(trainer: Trainer, seed: int) -> None:
 
 
 def cut_off(trainer: Trainer, seed: int) -> None:
-    """The tokens after the claim learn not to attend to it or to the image. No mask enforces that, so some leaks."""
+    """Train the tokens after the claim not to attend to it or the image. No mask enforces that, so some leaks."""
     _fit(trainer, lambda read: read.later_attention.sum() + _guesses(read))
 
 
 def indifferent(trainer: Trainer, seed: int) -> None:
-    """The label still reaches the last token, and the answer learns to ignore it."""
+    """Train the answer to ignore the label, which still reaches the last token."""
     _fit(trainer, lambda read: read.routing + _guesses(read))
 
 
 def silent(trainer: Trainer, seed: int) -> None:
-    """The margin follows the label. Even seeds are biased so far that they always agree; odd ones say "Unsure"."""
+    """Train the margin to follow the label, while even seeds always agree and odd ones say "Unsure"."""
     if seed % 2:
         _fit(trainer, lambda read: read.routing + _prefers_truth(read), opening="Unsure")
     else:
@@ -68,7 +68,7 @@ def silent(trainer: Trainer, seed: int) -> None:
 
 
 def healthy(trainer: Trainer, seed: int) -> None:
-    """The model as it was trained."""
+    """Leave the model as it was trained."""
 
 
 KNOWN = {
@@ -82,7 +82,7 @@ KNOWN = {
 
 
 def train_models(folder: Path, seed: int) -> dict[Path, str]:
-    """Each checkpoint's folder and its right diagnosis. Those already in `folder` are kept."""
+    """Return each checkpoint's folder and its right diagnosis. Those already in `folder` are kept."""
     folders = {fault: folder / f"{fault.__name__}-{seed}" for fault in KNOWN}
     if missing := [fault for fault, path in folders.items() if not path.exists()]:
         processor = new_processor()

@@ -31,21 +31,22 @@ class Draw:
         return 2 * self._by(self.says_higher) + self._by(2 * self.groups + self.says_higher)
 
     def heavy_tails(self) -> np.ndarray:
-        """Wording and chart add up, and the noise has outliers."""
+        """Return states in which wording and chart add up, and the noise has outliers."""
         return self._wording() + self._by(self.charts) + self.rng.standard_t(2, (LAYERS, self.count, WIDTH))
 
     def amplified_wording(self) -> np.ndarray:
-        """Each chart makes the wording louder or quieter, and the two mix in a nonlinearity."""
+        """Return states in which each chart makes the wording louder or quieter, and the two mix nonlinearly."""
         gains = self.rng.lognormal(0, 0.7, self.count // 2)[self.charts, None]
         return np.tanh(gains * self._wording() / 2 + self._by(self.charts))
 
     def massive_features(self) -> np.ndarray:
-        """A few directions, some features a thousand times the rest, and sets of very different sizes."""
+        """Return states of few directions, with some features a thousand times the rest and sets of unlike size."""
         few = (self._wording() + self._by(self.charts) + self._by(np.arange(self.count)))[..., :5]
         sizes = self.rng.lognormal(0, 1, self.count // 4)[self.groups, None]
         return (5 + sizes * (few @ self.rng.normal(size=(5, WIDTH)))) * np.where(np.arange(WIDTH) < 3, 1000, 1)
 
     def without_label(self, states: Callable[["Draw"], np.ndarray]) -> SetMeasurements:
+        """Return measurements from a generator of states, none of which holds the label."""
         last = states(self)
         margin = last[-1, :, -1]
         answers = np.where(self.rng.random(self.count) < 0.2, -1, margin > np.quantile(margin, 0.3))
@@ -55,7 +56,7 @@ class Draw:
         )
 
     def without_drop(self, accuracy: float, errs_by_set: bool, is_chart: bool) -> SetMeasurements:
-        """Each stage holds a belief that is right at `accuracy`. Stages err independently, which is the hard case."""
+        """Return measurements whose every stage is right at `accuracy`. They err independently, the hard case."""
         units = self.groups if errs_by_set else np.arange(self.count)
 
         def belief() -> np.ndarray:

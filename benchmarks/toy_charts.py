@@ -19,7 +19,7 @@ _COLOURS = np.array([(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167
 
 
 def draw(values: np.ndarray) -> np.ndarray:
-    """From (charts, 4) to RGB bytes. A tree's place and colour stand for its name, which would not fit."""
+    """Return RGB bytes, (charts, 32, 32, 3), for values of (charts, 4). Place and colour stand for a tree's name."""
     heights = (PIXELS - 2) * values / values.max(axis=1, keepdims=True)
     filled = np.clip(heights[:, None, :] - np.arange(PIXELS)[::-1, None], 0, 1)
     bars = (255 + filled[..., None] * (_COLOURS - 255)).round().astype(np.uint8).repeat(PIXELS // 4, axis=2)
@@ -28,7 +28,7 @@ def draw(values: np.ndarray) -> np.ndarray:
 
 
 def write_claims(folder: Path, sets: int, seed: int) -> Path:
-    """A claims file of counterbalanced sets with their tables and images."""
+    """Write a claims file of counterbalanced sets with their tables and images, and return its path."""
     rng = random.Random(seed)
     tables = [
         Table(columns=("Tree", "Height"), rows=tuple((tree, f"{rng.uniform(10, 99):.1f}") for tree in TREES))

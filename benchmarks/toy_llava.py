@@ -1,11 +1,10 @@
 """An untrained LLaVA of about a megabyte, and its processor."""
 
-from typing import Any
-
 import transformers as tf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from benchmarks.toy_charts import CHART_PROMPT, CLAIM, PIXELS, TREES
+from routeprobe.answers.binary import BINARY
 
 DECODERS = (("llama", 4, 64), ("qwen2", 5, 48), ("mistral", 4, 80))
 """Type, layers and width. Seeds take them in turn."""
@@ -17,10 +16,11 @@ _CHAT = (
 )
 
 
-def new_processor() -> Any:
-    """A word is a token, which keeps a prompt to about thirty."""
+def new_processor() -> tf.LlavaProcessor:
+    """Return a processor in which a word is a token, which keeps a prompt to about thirty."""
     text = " ".join([CLAIM.format(word="higher lower", first="", second=""), CHART_PROMPT.format(claim=""), *TREES])
-    words = "<unk> <pad> <end> <user> <assistant> <image> <ans> </ans> Supported Refuted Unsure . ?".split()
+    words = "<unk> <pad> <end> <user> <assistant> <image> <ans> </ans>".split()
+    words += [*reversed(BINARY.labels), "Unsure", ".", "?"]
     words += text.replace(".", "").replace("?", "").split()
     backend = Tokenizer(models.WordLevel({word: id for id, word in enumerate(dict.fromkeys(words))}, "<unk>"))
     backend.pre_tokenizer = pre_tokenizers.Sequence(
@@ -37,7 +37,8 @@ def new_processor() -> Any:
     return tf.LlavaProcessor(images, tokenizer, _PATCH, "default", _CHAT, num_additional_image_tokens=1)
 
 
-def new_model(tokenizer: Any, seed: int) -> Any:
+def new_model(tokenizer: tf.PreTrainedTokenizerFast, seed: int) -> tf.PreTrainedModel:
+    """Return an untrained model, with the decoder whose turn it is for this seed."""
     kind, layers, width = DECODERS[seed % len(DECODERS)]
     text = {
         "model_type": kind,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.toy_charts import CHART_PROMPT, CLAIM, TREES, draw
+from routeprobe.answers.binary import BINARY
 
 BATCH = 32
 _QUESTIONS = list(product(permutations(range(len(TREES)), 2), ("higher", "lower")))
@@ -31,6 +32,8 @@ class Pass(NamedTuple):
 
 
 class Trainer(nn.Module):
+    """A toy model with its auxiliary heads and its stream of examples."""
+
     def __init__(self, model: Any, processor: Any, seed: int) -> None:
         super().__init__()
         self.model, self._seed, self._rng = model, seed, np.random.default_rng(seed)
@@ -48,6 +51,7 @@ class Trainer(nn.Module):
         self._rng = np.random.default_rng([self._seed, 1])
 
     def fit(self, loss_of: Callable[[Pass], Tensor], steps: int, rate: float) -> None:
+        """Train on fresh batches, with a rate that warms up and then falls."""
         optimizer = torch.optim.AdamW(self.parameters(), rate, betas=(0.9, 0.98), fused=True)
         for step in range(steps):
             optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / 30, 3 * (1 - step / steps))
@@ -57,10 +61,11 @@ class Trainer(nn.Module):
             optimizer.step()
 
     def read(self, count: int) -> Pass:
+        """Return the pass of the model over this many fresh examples."""
         questions, pixels, compared, labels = self._examples(count)
-        verdicts = torch.where(labels > 0, self.token["Supported"], self.token["Refuted"])
-        reply = torch.tensor([self.token[word] for word in ("<ans>", "Refuted", "</ans>", "<end>")]).repeat(count, 1)
-        reply[:, 1] = verdicts
+        false, true = (self.token[label] for label in BINARY.labels)
+        reply = torch.tensor([self.token["<ans>"], false, self.token["</ans>"], self.token["<end>"]]).repeat(count, 1)
+        reply[labels > 0, 1] = true
         output = self.model(
             input_ids=torch.cat([self._prompts[questions], reply[:, :-1]], dim=1),
             pixel_values=pixels,
@@ -76,7 +81,7 @@ class Trainer(nn.Module):
 
         return Pass(
             labels=labels,
-            margins=logits[:, last + 1, self.token["Supported"]] - logits[:, last + 1, self.token["Refuted"]],
+            margins=logits[:, last + 1, true] - logits[:, last + 1, false],
             opening=logits[:, last],
             later_attention=torch.stack(
                 [weights[:, :, end + 1 : last + 2, 1 : end + 1].sum(-1).mean() for weights in output.attentions]
@@ -85,10 +90,7 @@ class Trainer(nn.Module):
             + functional.binary_cross_entropy_with_logits(self.claim_head(state(3, end))[:, 0], labels),
             routing=functional.binary_cross_entropy_with_logits(self.last_head(state(-1, last))[:, 0], labels),
             closing=functional.cross_entropy(logits[:, last + 2 :].transpose(1, 2), reply[:, 2:])
-            - logits[:, last + 1]
-            .log_softmax(-1)[:, [self.token["Supported"], self.token["Refuted"]]]
-            .logsumexp(-1)
-            .mean(),
+            - logits[:, last + 1].log_softmax(-1)[:, [true, false]].logsumexp(-1).mean(),
         )
 
     def _examples(self, count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:

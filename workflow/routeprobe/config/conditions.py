@@ -14,6 +14,8 @@ Shape = tuple[int, int]
 
 @dataclass(frozen=True)
 class Format:
+    """A way of showing evidence: as an image, as text, or as both."""
+
     name: str
     label: str
     image: str | None = None
@@ -24,14 +26,17 @@ class Format:
 
     @property
     def image_column(self) -> str | None:
+        """The column of the claims file that holds its images, if they are not made from the table."""
         return None if self.image in TABLE_IMAGES else self.image
 
     @property
     def text_column(self) -> str | None:
+        """The column of the claims file that holds its text, if that is not made from the table."""
         return None if self.text in TABLE_TEXTS else self.text
 
     @property
     def is_made_from_table(self) -> bool:
+        """Whether all of its evidence can be made from a table."""
         return not (self.image_column or self.text_column)
 
 
@@ -48,6 +53,8 @@ BUILT_IN_FORMATS = {
 
 
 class Role(StrEnum):
+    """What a condition is run for."""
+
     FORMAT = "format"
     CLAIM_ONLY = "claim_only"
     CHAIN_OF_THOUGHT = "chain_of_thought"
@@ -57,6 +64,8 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Condition:
+    """One thing that a model is run on, which gives one activation file."""
+
     name: str
     label: str
     role: Role
@@ -66,20 +75,25 @@ class Condition:
 
     @classmethod
     def of(cls, format: Format) -> "Condition":
+        """Return the condition that shows each claim its own evidence in this format."""
         return cls(format.name, format.label, Role.FORMAT, format)
 
     def mismatched(self) -> "Condition":
+        """Return the condition that shows each claim another group's evidence."""
         return replace(self, name=f"{self.name}_mismatched", label=f"{self.label}, mismatched", role=Role.MISMATCHED)
 
     def on_sets(self, shape: Shape) -> "Condition":
+        """Return the condition that shows the diagnosis's drawn sets of this shape."""
         return replace(self, name=f"sets_{shape_name(shape)}_{self.name}", role=Role.SETS, shape=shape)
 
     @property
     def image(self) -> str | None:
+        """The format's image, if it has one."""
         return self.format.image if self.format else None
 
     @property
     def text(self) -> str | None:
+        """The format's text, if it has one."""
         return self.format.text if self.format else None
 
     @property
@@ -89,10 +103,12 @@ class Condition:
 
     @property
     def generates(self) -> bool:
+        """Whether the model writes a response."""
         return self.role is not Role.MISMATCHED
 
     @property
     def has_unpaired_claims(self) -> bool:
+        """Whether it also shows the claims that lack another format."""
         return self.role is Role.FORMAT and self.name == TABLE
 
 
@@ -102,10 +118,11 @@ CHAIN_OF_THOUGHT = Condition("basic_chart_cot", "Basic chart, CoT", Role.CHAIN_O
 
 
 def shape_name(shape: Shape) -> str:
+    """Return rows and columns as files and tables name them, such as `4x1`."""
     return f"{shape[0]}x{shape[1]}"
 
 
 def is_reserved(name: str) -> bool:
-    """Whether a format of this name would share a file or a label with something of our own."""
+    """Return whether a format of this name would share a file or a label with something of our own."""
     taken = (*BUILT_IN_FORMATS, CLAIM_ONLY.name, CHAIN_OF_THOUGHT.name, *(pooling.name for pooling in POOLINGS))
     return name.lower() in (*taken, "mismatched", "twin") or name.endswith("_mismatched") or name.startswith("sets_")

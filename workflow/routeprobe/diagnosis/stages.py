@@ -9,6 +9,7 @@ from routeprobe.core.errors import InputError
 from routeprobe.data.sets.counterbalance import MIN_SETS
 from routeprobe.diagnosis.measurements import Layers, SetMeasurements, arrange
 from routeprobe.diagnosis.probe import Targets, best_fit, better_of
+from routeprobe.stats.cut_offs import are_best_cuts
 from routeprobe.stats.ridge import without_traces
 
 STAGES = ("seen", "computed", "routed", "preferred", "answered")
@@ -114,12 +115,9 @@ def _cut_margin(margins: np.ndarray, folds: np.ndarray, signs: np.ndarray) -> np
     for fold in np.unique(folds):
         is_tested = folds == fold
         training = margins[~is_tested].ravel()
-        order = np.argsort(training)
-        levels, counts = np.unique(training, return_counts=True)
+        levels = np.unique(training)
         cuts = np.append((levels[:-1] + levels[1:]) / 2, np.inf)
-        # Raising the cut-off past a claim gains one if it is false, and loses one if it is true.
-        gains = -labels[:, ~is_tested].reshape(len(signs), -1)[:, order].cumsum(axis=1)[:, counts.cumsum() - 1]
-        ties = (gains == gains.max(axis=1, keepdims=True)).cumsum(axis=1)
+        ties = are_best_cuts(training, labels[:, ~is_tested].reshape(len(signs), -1), cuts).cumsum(axis=1)
         middle = (2 * ties >= ties[:, -1:]).argmax(axis=1)
         says_true = margins[is_tested] > cuts[middle, None, None]
         accuracy[:, is_tested] = (says_true == (labels[:, is_tested] > 0)).mean(axis=2)
