@@ -74,10 +74,10 @@ class Origin(NamedTuple):
             return f"A result on {self.name} does not explain the model's errors on the study's own claims."
         if not self.left_out:
             return ""
+        names = ", ".join(map(quoted, self.left_out[:3])) + (" and more" if len(self.left_out) > 3 else "")
         return (
-            f"A whole set is two claims by two pieces of evidence, with the labels crossed. Left out as not whole: "
-            f"{counted(len(self.left_out), 'group')} ({', '.join(map(quoted, self.left_out[:3]))}"
-            f"{', …' if len(self.left_out) > 3 else ''})."
+            f"The diagnosis leaves out {counted(len(self.left_out), 'group')} ({names}), since a whole set is two "
+            "claims by two pieces of evidence, with the labels crossed."
         )
 
 
