@@ -1,7 +1,7 @@
 """Binary claims: the model says whether the evidence supports a claim or refutes it."""
 
 from functools import cache
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -9,8 +9,7 @@ from routeprobe.answers.kind import AnswerKind
 from routeprobe.answers.marks import answer_word
 from routeprobe.answers.words import Words
 
-Label = Literal["Supported", "Refuted"]
-LABELS: tuple[Label, Label] = ("Supported", "Refuted")
+LABELS = ("Supported", "Refuted")
 
 
 def _as_word(value: object) -> object:
@@ -54,15 +53,17 @@ class Binary(AnswerKind):
         return self
 
     def read(self, text: str) -> str | None:
+        """The label whose word the text gives as its answer, or None."""
         word = answer_word(text, self.prefix, _words(self.supported, self.refuted))
         return word and self.labels[word == "Y"]
 
     def written(self, label: str) -> str:
+        """The user's word for the label."""
         return (self.refuted, self.supported)[self.code(label)]
 
     @property
     def recorded(self) -> dict[str, str]:
-        # Stored fingerprints hold these three, and must stay valid.
+        """The two words and the prefix, in the form that stored fingerprints hold."""
         return {"supported": self.supported, "refuted": self.refuted, "prefix": self.prefix}
 
 

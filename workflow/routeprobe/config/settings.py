@@ -46,6 +46,8 @@ MAIN = "main"
 
 
 class DatasetSettings(Section):
+    """Where the claims come from, and how they are read."""
+
     source: Literal["scitabalign_plus", "scitab", "synthetic", "comparisons", "custom"] = "scitabalign_plus"
     path: OptionalLocation = None
     """The dataset on disk. Without it, scitabalign_plus and scitab are downloaded."""
@@ -72,10 +74,13 @@ class DatasetSettings(Section):
 
     @property
     def is_benchmark(self) -> bool:
+        """Whether this is the paper's own benchmark, whose prompts are built as its runner builds them."""
         return self.source == "scitabalign_plus"
 
 
 class ModelSettings(Section):
+    """One entry of `model_registry`."""
+
     checkpoint: Location
     """A hub name or a folder."""
     layers: Count
@@ -93,6 +98,8 @@ class ModelSettings(Section):
 
 
 class FormatSettings(Section):
+    """One entry of `format_registry`: what evidence the model is shown."""
+
     image: OptionalText = None
     """A column of image files; or one of the four charts, or `table` for the table as a picture."""
     text: OptionalText = None
@@ -110,6 +117,8 @@ class FormatSettings(Section):
 
 
 class PromptSettings(Section):
+    """The paths of your own prompt templates. Unset: the paper's."""
+
     system: OptionalLocation = None
     table: OptionalLocation = None
     chart: OptionalLocation = None
@@ -120,6 +129,8 @@ class PromptSettings(Section):
 
 
 class GenerationSettings(Section):
+    """How responses are generated."""
+
     max_new_tokens: Count = 1024
     repetition_penalty: Positive = 1.0
     """Replaces the checkpoint's own penalty. Decoding is always greedy."""
@@ -140,6 +151,8 @@ def _of_its_kind(value: object) -> object:
 
 
 class ExtractionSettings(Section):
+    """How the model jobs use the machine. Changing these extracts nothing again."""
+
     device: Literal["auto", "cpu"] = "auto"
     """`cpu` runs every model on the CPU, whatever its `gpus`."""
     batch_size: Annotated[Count | None, Nullable] = None
@@ -151,6 +164,8 @@ class ExtractionSettings(Section):
 
 
 class ProbeSettings(Section):
+    """How the linear probes are fitted."""
+
     C: Positive = 1.0
     solver: Literal["exact", "lbfgs"] = "exact"
     standardize: bool = False
@@ -162,6 +177,8 @@ class ProbeSettings(Section):
 
 
 class ControlSettings(Section):
+    """The controlled protocol, its shuffles and its intervals."""
+
     enabled: bool = True
     permutations: Natural = 200
     paper_shuffles: Natural = 20
@@ -172,6 +189,8 @@ class ControlSettings(Section):
 
 
 class DiagnosisSettings(Section):
+    """The counterbalanced sets on which the diagnosis is made."""
+
     enabled: bool = True
     sets: Annotated[int, Field(ge=2, le=500), Number] = 40
     """Sets of four claims, for each shape."""
@@ -193,6 +212,8 @@ class DiagnosisSettings(Section):
 
 
 class InterventionSettings(Section):
+    """Which causal tests and repairs run, and on how much."""
+
     knockout: bool = False
     patching: bool = False
     repair: bool = False
@@ -218,6 +239,8 @@ _REGISTRY = {
 
 
 class Settings(Section):
+    """All the settings of one study."""
+
     output: Annotated[str, Field(min_length=1), AfterValidator(plain_folder)] = "results/paper"
     dataset: DatasetSettings = DatasetSettings()
     models: Annotated[list[Name], Field(min_length=1), AfterValidator(no_repeats)] = list(_REGISTRY)[:3]
@@ -277,6 +300,7 @@ class Settings(Section):
 
     @property
     def known_formats(self) -> dict[str, Format]:
+        """The built-in formats and the user's own, by name."""
         return BUILT_IN_FORMATS | {
             name: Format(name, entry.label or name, entry.image, entry.text, entry.prompt)
             for name, entry in sorted(self.format_registry.items())
@@ -284,22 +308,24 @@ class Settings(Section):
 
     @property
     def format_conditions(self) -> list[Condition]:
-        """The paper's formats in its order, then the user's own as listed."""
+        """The conditions of the study's formats: the paper's in its order, then the user's own as listed."""
         names = [name for name in BUILT_IN_FORMATS if name in self.formats]
         names += [name for name in self.formats if name not in BUILT_IN_FORMATS]
         return [Condition.of(self.known_formats[name]) for name in names]
 
     @property
     def image_conditions(self) -> list[Condition]:
+        """Those of `format_conditions` that show an image."""
         return [condition for condition in self.format_conditions if condition.image]
 
     @property
     def reference_condition(self) -> Condition:
+        """The condition that the others are compared with, which need not be among those that run."""
         return Condition.of(self.known_formats[self.reference])
 
     @property
     def conditions(self) -> list[Condition]:
-        """All that run on the study's own claims: the formats, then the baselines."""
+        """The conditions that run on the study's own claims: the formats, then the baselines."""
         formats = self.format_conditions
         described = [CHAIN_OF_THOUGHT] if self.chain_of_thought and BASIC_CHART in formats else []
         wrong = [format.mismatched() for format in formats] if self.controls.enabled else []
@@ -307,14 +333,17 @@ class Settings(Section):
 
     @property
     def set_conditions(self) -> list[Condition]:
+        """The conditions that run on the diagnosis's sets: each format that is made from a table, in each shape."""
         formats = [c for c in self.format_conditions if c.format and c.format.is_made_from_table]
         return [c.on_sets(shape) for shape in self.diagnosis.shape for c in formats] if self.diagnosis.enabled else []
 
     @property
     def intervened(self) -> list[Condition]:
+        """The formats' conditions on which the interventions run."""
         return [c for c in self.format_conditions if c.name in (self.interventions.formats or self.formats)]
 
     def probed_layers(self, model: str) -> list[int]:
+        """The model's layers that get a probe, in order. Layer 0 is the embedding output."""
         if self.probe.layers == "all":
             return list(range(self.model_registry[model].layers + 1))
         return sorted(set(self.probe.layers))

@@ -20,7 +20,7 @@ from routeprobe.store.runs import METHOD_VERSION, Run
 
 
 def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequence[str]) -> MeasuredRows:
-    """What is known without the model. Measured and reused values are written over the last few."""
+    """Each row's values that are known without the model. Measured and reused values are written over the last few."""
     has_sets = run.condition.shape or dataset.has_own_sets
     for row, (claim, prompt, text) in enumerate(zip(run.claims(dataset), prompts, texts, strict=True)):
         values: dict[str, Any] = {name: getattr(prompt, name) for name in ("claim_id", "label", "group", "paired")}
@@ -34,7 +34,7 @@ def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequ
 
 
 def machine_setup(run: Run, revision: str, placement: Placement) -> dict[str, Any]:
-    """What the machine adds to the settings, and which release ran an adapter."""
+    """The attributes that the machine adds to the settings: the revision, precision, device and library versions."""
     versions = {name: version(name) for name in ("torch", "transformers", "accelerate", "tokenizers", "pillow")}
     device = "cuda" if placement.gpus else "cpu"
     setup = {"revision": revision, "dtype": placement.dtype, "device": device, "versions": versions}

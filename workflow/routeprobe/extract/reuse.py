@@ -98,7 +98,7 @@ class Reusable:
         }
 
     def _usable_responses(self, file: h5py.File) -> list[bool]:
-        """Greedy decoding gives the same response under any limit that it did not reach."""
+        """Whether each row's response can be kept. Greedy decoding gives the same under any limit not reached."""
         theirs, ours = (json.loads(attributes["decoding"]) for attributes in (file.attrs, self._attributes))
         if not ours or theirs.get("repetition_penalty") != ours["repetition_penalty"]:
             return [False] * len(file["prompt"])

@@ -117,7 +117,7 @@ def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndar
 
 
 def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measurements:
-    """One claim, as `write_activations` takes it."""
+    """One claim's datasets whose names start with one of the prefixes, as a batch for `write_activations`."""
     found = {}
 
     def visit(name: str, item: h5py.Dataset | h5py.Group) -> None:
@@ -130,7 +130,7 @@ def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measuremen
 
 
 def have_same_weights(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Of two files' attributes."""
+    """Whether two files, given by their attributes, were made with the same weights and adapter."""
     first, second = (json.loads(attributes["fingerprint"]) for attributes in (one, other))
     if "weights" in first and "weights" in second and ("whole" in first) != ("whole" in second):
         is_same = first["weights"] == second["weights"]  # The first release recorded only a sample.
@@ -152,17 +152,19 @@ class ClaimsView:
         self.labels, self.groups = self.read("label"), self.read("group")
 
     def has(self, name: str) -> bool:
+        """Whether the file holds this dataset."""
         with open_activations(self.path) as file:
             return name in file
 
     def read(self, name: str) -> np.ndarray:
-        """A dataset whose last axis is the claims."""
+        """A dataset's values for this view's claims, which are its last axis."""
         with open_activations(self.path) as file:
             dataset = file[name]
             values: np.ndarray = (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[...]
         return values[..., self._rows]
 
     def states(self, pooling: str, layer: int) -> np.ndarray:
+        """One layer's pooled states, as (claims, width). They are checked to be finite."""
         with open_activations(self.path) as file:
             states: np.ndarray = file[f"hidden/{pooling}"][layer][self._rows]
         if not np.isfinite(states).all():
@@ -170,24 +172,26 @@ class ClaimsView:
         return states
 
     def attention_maps(self, rows: range) -> np.ndarray:
-        """(layers, claims, height, width), for a run of this view's claims."""
+        """The attention maps of a run of this view's claims, as (layers, claims, height, width)."""
         with open_activations(self.path) as file:
             return file["attention/map"][:, self._rows[rows]]
 
     def layers(self, pooling: str) -> "Layers":
+        """A pooling's states, to be read a layer at a time."""
         return Layers(self, pooling)
 
     @property
     def signs(self) -> np.ndarray:
-        """Turns a margin for Supported into one for the correct label."""
+        """+1 or -1 for each claim, as (claims,), which turns its margin into one for its own label."""
         return 2.0 * self.labels - 1
 
     def all_states(self, pooling: str, layers: Sequence[int]) -> np.ndarray:
+        """The pooled states of these layers, as (layers, claims, width)."""
         return np.stack([self.states(pooling, layer) for layer in layers])
 
     @property
     def evidence_ids(self) -> list[str]:
-        """Equal for claims that are shown the same evidence."""
+        """A hash of each claim's evidence, which is equal for claims that are shown the same."""
         return [digest(pair) for pair in zip(self.read("image"), self.read("table"), strict=True)]
 
     @property
@@ -206,10 +210,12 @@ class ClaimsView:
         return view
 
     def evidence(self, name: str) -> bytes:
+        """The bytes of an image that the model was shown."""
         with open_activations(self.path) as file:
             return bytes(file[f"evidence/{name}"][:])
 
     def json_attribute(self, name: str) -> Any:
+        """The value of an attribute that is stored as JSON."""
         return json.loads(self.attributes[name])
 
 

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from routeprobe.answers.binary import BINARY
 from routeprobe.answers.kind import UNPARSED, AnswerKind
 from routeprobe.core.errors import quoted
 from routeprobe.store.activations import ClaimsView
 
-LABEL_NAMES = BINARY.names
 MANY_UNPARSED = 0.2
 FOLLOW_UP_MARGIN = "follow_up_margin"
 """The dataset with the margin of the final answer that the model was asked for. NaN where it was not asked."""

@@ -34,6 +34,8 @@ _MISRENDERED = "[{'type': 'text', 'text': "
 
 
 class Run(BaseModel):
+    """One model under one condition, with or without an intervention, and the file that it makes."""
+
     settings: Settings
     model: str
     shown: list[tuple[Condition, Template]]
@@ -51,31 +53,37 @@ class Run(BaseModel):
 
     @property
     def condition(self) -> Condition:
+        """The run's own condition."""
         return self.shown[0][0]
 
     @property
     def entry(self) -> ModelSettings:
+        """The model's entry in the registry."""
         return self.settings.model_registry[self.model]
 
     @property
     def source(self) -> Source:
+        """The run's file as an analysis is given it."""
         return Source(self.path, self.key)
 
     @property
     def file(self) -> Path:
+        """The public path of the run's file."""
         return Path(self.settings.output, self.path)
 
     @property
     def saved_folder(self) -> Path:
-        """Snakemake deletes a job's output, so unfinished batches and every finished file are also kept here."""
+        """The folder of unfinished batches and of every finished file, since Snakemake deletes a job's output."""
         return self.file.parent / ".saved" / self.condition.name
 
     @property
     def images(self) -> Path:
+        """The folder of the study's images."""
         return Path(self.settings.output, layout.IMAGES)
 
     @property
     def generation(self) -> GenerationSettings | None:
+        """How responses are generated, or None if the run generates none."""
         return self.settings.generation if self.condition.generates and not self.intervention else None
 
     @property
@@ -84,6 +92,7 @@ class Run(BaseModel):
         return self.settings.answers.follow_up and self.generation is not None and self.condition.role is not Role.SETS
 
     def claims(self, dataset: Dataset) -> list[Claim]:
+        """The claims that the run is on, in the order of its file's rows."""
         if self.condition.shape:
             return dataset.sets[shape_name(self.condition.shape)]
         if self.intervention:
@@ -91,12 +100,12 @@ class Run(BaseModel):
         return dataset.claims if self.condition.has_unpaired_claims else dataset.paired_claims
 
     def prompts(self, dataset: Dataset) -> list[list[Prompt]]:
-        """For each condition that is shown."""
+        """The claims' prompts under each condition that is shown."""
         claims, settings = self.claims(dataset), self.settings
         return [build_prompts(dataset, claims, *shown, settings.dataset, settings.answers) for shown in self.shown]
 
     def fingerprint(self, dataset: Dataset | None) -> Fingerprint:
-        """The parts that can be known here. A laptop has no weights, and a first run has no data yet."""
+        """The parts of the fingerprint that can be known here. A laptop has no weights, and a first run no data."""
         parts = {"method": digest(self._method()), "source": digest(self._source())} | self.weights
         parts["checkpoint"] = digest(_from_home(self.entry.checkpoint))
         if self.entry.adapter:
@@ -148,16 +157,19 @@ class Run(BaseModel):
 
 
 def deciding_parts(parts: Mapping[str, str]) -> Fingerprint:
+    """The fingerprint without the names of things whose content it holds."""
     return {name: value for name, value in parts.items() if _NAME_AND_CONTENT.get(name) not in parts}
 
 
 def matches(recorded: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    """Whether a file with the recorded fingerprint can serve a run that wants the other."""
     # The first release recorded only a sample of large weights.
     known = {name: part for name, part in deciding_parts(wanted).items() if name != "whole" or name in recorded}
     return known.items() <= recorded.items()
 
 
 def recorded_fingerprint(path: Path) -> Fingerprint:
+    """A file's fingerprint. It is empty, and so matches nothing, where an earlier release measured wrongly."""
     with open_activations(path) as file:
         if has_wrong_adapter(file.attrs) or ("prompt" in file and _MISRENDERED in file["prompt"].asstr()[0][:200]):
             return {}

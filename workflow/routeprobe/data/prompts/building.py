@@ -19,6 +19,8 @@ _BENCHMARK_TABLE_MENTION = re.compile(r"\b(T)able( \d)")
 
 
 class Prompt(NamedTuple):
+    """What a model is shown for one claim, before its chat template, with the code of the claim's label."""
+
     claim_id: str
     label: int
     group: str
@@ -29,6 +31,7 @@ class Prompt(NamedTuple):
     image: str | None
 
     def text_of(self, kind: str) -> str:
+        """The text of the first part of this kind, or nothing."""
         return next((text for part_kind, text in self.parts if part_kind == kind), "")
 
 
@@ -40,6 +43,7 @@ def build_prompts(
     settings: DatasetSettings,
     kind: AnswerKind = BINARY,
 ) -> list[Prompt]:
+    """A prompt for each claim under the condition."""
     sources = claims
     if condition.role is Role.MISMATCHED and condition.format:
         sources = mismatched_sources(claims, condition.format, settings.seed)

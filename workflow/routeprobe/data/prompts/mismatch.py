@@ -9,6 +9,7 @@ from routeprobe.data.records import NO_TABLE, Claim
 
 
 def can_mismatch(claims: Sequence[Claim], format: Format) -> bool:
+    """Whether the claims have enough groups and different evidence for each to be shown another's."""
     shown = [_shown(claim, format) for claim in claims]
     varies = all(len(set(pieces)) > 1 for pieces in zip(*shown, strict=True))
     return varies and len({claim.group for claim in claims}) > 1

@@ -12,13 +12,14 @@ Rows = Sequence[Sequence[str]]
 
 
 def table_text(table: Table, caption: str, form: str = TABLE) -> str:
+    """The table in one of the forms, under its caption."""
     rows = [[" ".join(cell.split()) for cell in cells] for cells in (table.columns, *table.rows)]
     heading = f"Caption: {caption}\n\n" if caption else ""
     return f"{heading}Table Data:\n{_FORMS[form](rows)}"
 
 
 def benchmark_table_text(table: Table, caption: str) -> str:
-    """The benchmark's runner tidies no cell, and keeps the line of an empty caption."""
+    """The table as the benchmark's runner writes it, which tidies no cell and keeps an empty caption's line."""
     return f"Caption: {caption}\n\nTable Data:\n{_tagged([table.columns, *table.rows])}"
 
 

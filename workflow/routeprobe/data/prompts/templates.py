@@ -14,12 +14,15 @@ PLACEHOLDER = re.compile(r"\{(claim|table)\}")
 
 
 class Template(NamedTuple):
+    """A system message, and a user's turn with placeholders."""
+
     system: str
     user: str
     has_caption: bool
 
 
 def load_template(settings: Settings, condition: Condition) -> Template:
+    """The condition's template, checked to hold the placeholders that it needs."""
     own, name = _choice(settings, condition)
     path = Path(own or SHIPPED / f"resources/prompts/{name}.txt")
     user = read_text(path).strip()
