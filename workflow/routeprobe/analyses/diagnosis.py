@@ -136,8 +136,8 @@ def draw(results: Results) -> Canvas:
         row = part[0].row
         if part[0].is_made:
             charts = " and on ".join(origin.phrase for origin in _origins(part))
-            shape = f"; {row['shape'].replace('x', ' x ')} values each" if row["shape"] else ""
-            axes.set_title(textwrap.fill(f"{row['model']}, on {charts}{shape}", 80))
+            shape = f" ({row['shape'].replace('x', ' x ')} values)" if row["shape"] else ""
+            axes.set_title(textwrap.fill(f"{row['model']}{shape}, on {charts}", 80))
             _draw_stages(results, axes, part)
         else:
             formats = ", ".join(dict.fromkeys(results.labels[one.row["format"]] for one in part))

@@ -66,11 +66,11 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
 
     scores, not_made = {}, []
     if sets.image_mean is None:
-        not_made.append("The stage 'seen' needs an image, and the evidence is text.")
+        not_made.append("The stage Seen needs an image, and the evidence is text.")
     elif sets.values is None or not np.isfinite(sets.values).all():
-        not_made.append("The stage 'seen' needs the charts' tables, at hand, without gaps and all of one shape.")
+        not_made.append("The stage Seen needs the charts' tables, at hand, without gaps and all of one shape.")
     elif not (tables := _table_targets(sets.values, rows)):
-        not_made.append("The stage 'seen' needs a set's two charts to differ in their heights, and in one they don't.")
+        not_made.append("The stage Seen needs a set's two charts to differ in their heights, and in one they don't.")
     else:
         charts = (layer.reshape(2 * count, 2, -1).mean(axis=1) for layer in _layers(sets.image_mean, rows))
         scores["seen"] = best_fit(charts, tables, fold_of, signs).accuracy
@@ -81,7 +81,7 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     if np.isfinite(margins := np.asarray(sets.margin, float)[rows]).all():
         scores["preferred"] = _cut_margin(margins, fold_of, signs)
     else:
-        not_made.append("The stage 'preferred' needs a finite margin for every claim, and one is missing.")
+        not_made.append("The stage Preferred needs a finite margin for every claim, and one is missing.")
     answers = np.asarray(sets.answers)[rows]
     said = np.select([answers == 1, answers == 0], [1, -1], 0)
     scores["answered"] = 0.5 + 0.5 * signs * (said * _SIDES).mean(axis=1)
