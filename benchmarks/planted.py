@@ -1,7 +1,7 @@
 """Activations with known content: table identity and claim wording always, and a label signal where it is planted.
 
 The verdict's rule and the intervals' widening were developed on `PlantedModel` and on independent Gaussian noise.
-`held_out_states` is for measuring them: tune nothing on it.
+`held_out_states` is for measuring them. Only the wording check was tuned on it, with seeds from 100,000 up.
 """
 
 from typing import NamedTuple

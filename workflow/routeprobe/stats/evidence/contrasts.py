@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from routeprobe.stats.folds import group_codes
+from routeprobe.stats.ridge import Ridge
 
 # States are stored in single precision, and scaling a feature would blow its last digits up into a signal.
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
@@ -60,7 +61,7 @@ def contrasts(states: np.ndarray, weights: csr_array) -> Contrasts:
 def ridge_inverse(rows: np.ndarray) -> np.ndarray:
     """The inverse of the rows' products with each other, under a penalty of their mean squared length."""
     products = rows @ rows.T
-    return np.linalg.inv(products + (products.diagonal().mean() or 1.0) * np.eye(len(rows)))
+    return Ridge(products, products.diagonal().mean() or 1.0, has_intercept=False).inverse
 
 
 def _without_rounding(values: np.ndarray, rounding: np.ndarray) -> np.ndarray:
