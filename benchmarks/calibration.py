@@ -1,4 +1,4 @@
-"""How often the verdicts and intervals are right, on planted activations that their rules were not tuned on."""
+"""How often the verdicts and intervals are right, on planted activations and seeds that no rule was tuned on."""
 
 import argparse
 import gc
@@ -18,7 +18,7 @@ from benchmarks.planted import (
     held_out_states,
     with_one_label_groups,
 )
-from routeprobe.probe.protocols import choose_layers, nested_scores, stack_layers
+from routeprobe.probe.protocols import choose_layers, cross_validated, inner_aurocs
 from routeprobe.stats.bootstrap import Bootstrap, Estimate
 from routeprobe.stats.evidence.tests import evidence_test
 from routeprobe.stats.evidence.verdicts import INCONCLUSIVE, NO_SIGNAL, NOT_ROUTED, ROUTED, Evidence, decide
@@ -43,40 +43,53 @@ CASES = {
     "mean pool alone": Plant(SIGNAL),
     "mean pool alone, twice as strong": Plant(2 * SIGNAL),
 }
+# These try the wording check, which counterbalanced sets don't need.
+AMPLIFICATIONS, UNBALANCED = (1.25, 3.0), ("16 twins", "48 tables")
 _PEAK_LAYER = 4
 
 
 def verdict_counts(generator: str, claims: Claims, plant: Plant, seeds: Iterable[int]) -> Counter[str]:
-    """No probes are fitted. Their gains can only withhold "not routed", and `coverage` says how often they would."""
+    """Return how many of these seeds gave each verdict.
+
+    No probes are fitted. Their gains can only withhold "not routed", and `coverage` says how often they would.
+    """
     claims = with_one_label_groups(claims) if plant.table_leak else claims
-    unknown = Estimate(np.nan, np.empty(0), int(claims.groups.max()) + 1)
+    no_gain = Estimate(0.0, np.zeros(1), int(claims.groups.max()) + 1)
     counts: Counter[str] = Counter()
     for seed in seeds:
         true, mismatched = held_out_states(generator, claims, plant, seed)
         test = evidence_test(true, mismatched, claims.labels, claims.groups, claims.is_counterbalanced, seed)
-        counts[decide([Evidence(unknown, unknown, test)])[0]["verdict"]] += 1
+        counts[decide([Evidence(no_gain, no_gain, test)])[0]["verdict"]] += 1
     return counts
 
 
-def estimates(generator: str, claims: Claims, seed: int) -> dict[str, Estimate]:
-    """With a signal in the mean pool, and none at the last token."""
+def _estimates(generator: str, claims: Claims, seed: int) -> dict[str, Estimate]:
+    """Return one trial's AUROCs and gains, with a signal in the mean pool and none at the last token."""
     true, mismatched = held_out_states(generator, claims, Plant(SIGNAL), seed)
     folds, bootstrap = group_folds(claims.labels, claims.groups, 5, seed), Bootstrap(*claims[:2], 500, seed)
+    probe, labels = Probe(1.0, True), claims.labels[:, None]
+
+    def aurocs(layers: np.ndarray) -> tuple[Estimate, Estimate]:
+        outer, inner = (
+            np.vstack([fit(probe, X, labels, folds) for X in layers]) for fit in (cross_validated, inner_aurocs)
+        )
+        chosen = choose_layers(outer, inner, folds)[0]
+        return bootstrap.auroc(outer[_PEAK_LAYER]).of_fixed_layer(), bootstrap.auroc(chosen).of_probe()
+
     found = {}
     for pooling, name in (("mean", "signal"), ("last", "none")):
-        own, other = (
-            stack_layers([nested_scores(Probe(1.0, True), X, claims.labels[:, None], folds) for X in states[pooling]])
-            for states in (true, mismatched)
-        )
-        chosen, baseline = (bootstrap.auroc(choose_layers(one, folds)[0][0]).of_probe() for one in (own, other))
-        found[f"fixed layer, {name}"] = bootstrap.auroc(own.outer[_PEAK_LAYER, 0]).of_fixed_layer()
-        found[f"chosen layer, {name}"], found[f"gain, {name}"] = chosen, chosen - baseline
+        (fixed, chosen), (_, baseline) = aurocs(true[pooling]), aurocs(mismatched[pooling])
+        found[f"fixed layer, {name}"], found[f"chosen layer, {name}"] = fixed, chosen
+        found[f"gain, {name}"] = chosen - baseline
     return found
 
 
 def coverage(generator: str, claims: Claims, seeds: Iterable[int]) -> dict[str, float]:
-    """A figure's truth is its expected value: zero for a gain with nothing planted, otherwise the trials' mean."""
-    trials = [estimates(generator, claims, seed) for seed in seeds]
+    """Return the share of each kind of interval that held the truth.
+
+    A figure's truth is its expected value: zero for a gain with nothing planted, otherwise the trials' mean.
+    """
+    trials = [_estimates(generator, claims, seed) for seed in seeds]
     shares = {"AUROC": float(np.mean([trial["chosen layer, signal"].value for trial in trials]))}
     for name in trials[0]:
         truth = 0.0 if name == "gain, none" else np.mean([trial[name].value for trial in trials])
@@ -86,6 +99,7 @@ def coverage(generator: str, claims: Claims, seeds: Iterable[int]) -> dict[str, 
 
 
 def main() -> None:
+    """Print the figures of docs/controls.md."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=125, help="for each case, design and generator")
     parser.add_argument("--interval-trials", type=int, default=50, help="for each design and generator")
@@ -96,14 +110,19 @@ def main() -> None:
     print(f"case | design | generator | {' | '.join(words)}")
     # No two rows share a seed, so their errors are independent.
     seeds = iter(range(options.first_seed, 2**31))
-    with threadpool_limits(1):
-        for case, (design, claims), generator in product(CASES, DESIGNS.items(), GENERATORS):
-            counts = verdict_counts(generator, claims, CASES[case], islice(seeds, options.trials))
+
+    def print_verdicts(cases: dict[str, Plant], designs: Iterable[str]) -> None:
+        for case, design, generator in product(cases, designs, GENERATORS):
+            counts = verdict_counts(generator, DESIGNS[design], cases[case], islice(seeds, options.trials))
             shares = (f"{counts[word] / options.trials:.1%}" for word in words)
             print(case, design, generator, *shares, sep=" | ", flush=True)
+
+    with threadpool_limits(1):
+        print_verdicts(CASES, DESIGNS)
         for (design, claims), generator in product(DESIGNS.items(), GENERATORS):
             found = coverage(generator, claims, islice(seeds, options.interval_trials))
             print(design, generator, *(f"{name} {share:.1%}" for name, share in found.items()), sep=" | ", flush=True)
+        print_verdicts({f"wording times {times}": Plant(amplification=times) for times in AMPLIFICATIONS}, UNBALANCED)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from routeprobe.probe.protocols import choose_layers, nested_scores, stack_layers
+from routeprobe.probe.protocols import choose_layers, cross_validated, inner_aurocs
 from routeprobe.stats.bootstrap import Bootstrap, ratio_columns
 from routeprobe.stats.folds import group_folds, shuffled_within_groups
 from routeprobe.stats.logistic.held_out import Probe
@@ -34,11 +34,12 @@ def test_folds_keep_groups_whole_and_even_and_shuffles_stay_within_groups():
 def test_the_layer_is_chosen_inside_the_training_folds_for_each_labelling():
     states, folds = PlantedModel(0, layers=4, width=12).states("mean"), group_folds(LABELS, GROUPS, 5, seed=0)
     labellings = np.column_stack([LABELS, shuffled_within_groups(LABELS, GROUPS, 2, seed=0)])
-    scores, chosen = choose_layers(
-        stack_layers([nested_scores(Probe(1, True), X, labellings, folds) for X in states]), folds
+    outer, inner_scores = (
+        np.stack([fit(Probe(1, True), X, labellings, folds) for X in states]) for fit in (cross_validated, inner_aurocs)
     )
     probe = make_pipeline(StandardScaler(), LogisticRegression(solver="newton-cholesky", tol=1e-12))
     for place, y in enumerate(labellings.T):
+        scores, chosen = choose_layers(outer[:, place], inner_scores[:, place], folds)
         for fold in range(5):
             train = folds != fold
             inner = PredefinedSplit(folds[train])
@@ -46,9 +47,9 @@ def test_the_layer_is_chosen_inside_the_training_folds_for_each_labelling():
                 cross_val_predict(probe, X[train], y[train], cv=inner, method="decision_function") for X in states
             ]
             best = np.argmax([roc_auc_score(y[train], one) for one in validated])
-            assert chosen[place, fold] == best
+            assert chosen[fold] == best
             expected = probe.fit(states[best][train], y[train]).decision_function(states[best][~train])
-            np.testing.assert_allclose(scores[place, ~train], expected, atol=1e-5)
+            np.testing.assert_allclose(scores[~train], expected, atol=1e-5)
 
 
 def test_the_bootstrap_equals_resampling_groups_one_by_one():

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from routeprobe import held_out_scores
-from routeprobe.probe.protocols import choose_layers, chosen_scores, nested_scores, stack_layers
+from routeprobe.probe.protocols import choose_layers, chosen_scores, cross_validated, inner_aurocs
 from routeprobe.stats.auroc import auroc
 from routeprobe.stats.logistic import quick_solver
 from routeprobe.stats.logistic.held_out import Probe
@@ -211,7 +211,10 @@ def test_fitting_only_the_chosen_layers_equals_fitting_them_all():
     layers = [np.ones_like(X), X, twins(6, pairs=15, apart=0)[1], twins(7, pairs=15, apart=1)[1]]
     labellings, folds = np.column_stack([y, *(rng.permutation(y) for _ in range(11))]), np.arange(30) // 6
     probe = Probe(1, standardize=True)
-    expected, chosen = choose_layers(stack_layers([nested_scores(probe, X, labellings, folds) for X in layers]), folds)
-    assert set(chosen.flat) == {1, 2, 3}
+    outer, inner = (
+        np.stack([fit(probe, X, labellings, folds) for X in layers], 1) for fit in (cross_validated, inner_aurocs)
+    )
+    expected, chosen = zip(*(choose_layers(*one, folds) for one in zip(outer, inner, strict=True)), strict=True)
+    assert set(np.ravel(chosen)) == {1, 2, 3}
     found = chosen_scores(probe, range(4), layers.__getitem__, labellings, folds)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)

@@ -68,6 +68,9 @@ def row_of(claims, true, mismatched):
         (cell(0.001, 0.5, 0.01), NOT_ROUTED, "equivalence test"),
         (cell(0.001, 0.99, 0.06), INCONCLUSIVE, "neither found nor shown"),
         (cell(0.001, 0.5, 0.01, last_gain=0.2), INCONCLUSIVE, "probes gain there"),
+        (cell(0.001, 0.5, 0.01)._replace(last_gain=Estimate.missing("Why.")), INCONCLUSIVE, "has no interval"),
+        (cell(np.nan, 0.5, 0.01), INCONCLUSIVE, "no p-value"),
+        (cell(0.001, 0.001, 0.5, left_out=2), ROUTED, "left out of the test: 2"),
         (cell(0.001, 0.5, 0.01, mean_could_be_wording=True), INCONCLUSIVE, "mean pool gains, but"),
         (cell(0.001, 0.001, 0.01, last_could_be_wording=True), INCONCLUSIVE, "last token gains, but"),
         (cell(0.001, 0.001, 0.5, is_swap=False, is_counterbalanced=False), ROUTED, "wording more sharply"),
@@ -100,7 +103,9 @@ def test_holm_runs_over_the_cells_that_were_tested():
 def test_a_test_that_could_not_have_passed_does_not_say_no_signal():
     eight_sets = cell(1 / 128, 1 / 128, 0.5, smallest_p=1 / 128)
     assert decide([eight_sets] * 3)[0]["verdict"] == ROUTED
-    assert decide([eight_sets] * 4)[0]["verdict"] == INCONCLUSIVE
+    row = decide([eight_sets] * 4)[0]
+    assert (row["verdict"], row["not_made"]) == (INCONCLUSIVE, row["reason"])
+    assert np.isnan(row["last_gain_p_holm"])
 
 
 @pytest.mark.parametrize(
@@ -188,6 +193,13 @@ def test_an_effect_and_its_variance_match_repeated_sampling(shift):
     squared, variance = np.transpose([effect(one, one) for one in layers])
     assert squared.mean() == pytest.approx(shift**2, abs=0.006)
     assert 0.85 < variance.mean() / squared.var() < 1.6, "it may err only on the safe side"
+
+
+@pytest.mark.parametrize(("generator", "times"), [("skewed", 1.25), ("network", 3)])
+def test_amplified_wording_is_not_called_encoded(generator, times):
+    """The first hides under a few loud directions, and the second bends as it grows."""
+    counts = verdict_counts(generator, DESIGNS["48 tables"], Plant(amplification=times), range(12))
+    assert counts[ROUTED] + counts[NOT_ROUTED] <= 1
 
 
 def test_a_quick_calibration():

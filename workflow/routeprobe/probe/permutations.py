@@ -12,16 +12,19 @@ from routeprobe.probe.fitting import Controls, fitting
 from routeprobe.probe.grams import KeptGrams
 from routeprobe.probe.protocols import chosen_scores, cross_validated
 from routeprobe.stats.auroc import auroc
-from routeprobe.stats.folds import paper_folds, shuffled_within_groups
+from routeprobe.stats.bootstrap import MIN_GROUPS
+from routeprobe.stats.folds import holds_both_labels, paper_folds, shuffled_within_groups
 from routeprobe.stats.logistic.features import Features
 from routeprobe.stats.logistic.held_out import Probe
 from routeprobe.store.keyed import Source, write_arrays
+
+_NOTHING_TO_SHUFFLE = "No group holds both labels, so a shuffle within groups changes nothing."
 
 
 class Permute(Task):
     """Writes `<pooling>/controlled`, the true labels' AUROC and then each shuffle's, and `<pooling>/paper`.
 
-    The latter is signed, by layer and shuffle.
+    The latter is signed, (layers, shuffles). Each is left out where the groups allow too little shuffling.
     """
 
     source: Source
@@ -39,16 +42,40 @@ class Permute(Task):
         folds, outer_folds = paper_folds(claims.labels, self.probe.folds, seed), self.controls.assign_folds(claims)
         paper, controlled = Probe(self.probe.C, self.probe.standardize), Probe(self.probe.C, True)
         kept, results = KeptGrams(self.output / self.grams, claims), {}
+        is_tested, is_scored = (not why(claims.labels, claims.groups) for why in (why_no_test, why_no_shuffled_score))
         with fitting(claims):
             for pooling in PAPER_POOLINGS:
-                if outer_folds is not None:
+                if is_tested and outer_folds is not None:
                     read = partial(kept.features, pooling)
                     chosen = chosen_scores(controlled, self.layers, read, labellings, outer_folds)
                     results[f"{pooling}/controlled"] = auroc(labellings.T, chosen)
-                if few.size:
+                if is_scored and few.size:
                     scores = [_paper(paper, kept.features(pooling, n), few, folds, seed) for n in self.layers]
                     results[f"{pooling}/paper"] = auroc(few.T, np.stack(scores))
         write_arrays(target, results)
+
+
+def why_no_test(labels: np.ndarray, groups: np.ndarray) -> str:
+    """Return why shuffles within these groups give no permutation test, or nothing where they do."""
+    count = len(set(groups[holds_both_labels(labels, groups)]))
+    if not count:
+        return _NOTHING_TO_SHUFFLE
+    if count < MIN_GROUPS:
+        return f"Too few groups hold both labels for a test by shuffling: {count}, where {MIN_GROUPS} are needed."
+    return ""
+
+
+def why_no_shuffled_score(labels: np.ndarray, groups: np.ndarray) -> str:
+    """Return why a score on labels shuffled within these groups would be no control, or nothing where it is one."""
+    can_move = holds_both_labels(labels, groups)
+    if not can_move.any():
+        return _NOTHING_TO_SHUFFLE
+    if can_move.mean() < 0.5:
+        return (
+            f"Only {can_move.sum()} of the {len(labels)} claims are in a group that holds both labels, so a shuffle "
+            "within groups leaves most labels as they are."
+        )
+    return ""
 
 
 def _paper(probe: Probe, states: Features, labellings: np.ndarray, folds: np.ndarray, seed: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The two protocols on one layer's states, and the controlled protocol's choice of layer."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +10,16 @@ from routeprobe.stats.logistic.features import Features, Matrix
 from routeprobe.stats.logistic.held_out import Probe
 
 
-class NestedScores(NamedTuple):
-    outer: np.ndarray
-    """(..., labellings, claims): each claim's score from the fit without its fold."""
-    inner: np.ndarray
-    """(..., labellings, folds): for each fold, the AUROC cross-validated over the other folds alone."""
-
-
 def cross_validated(probe: Probe, X: Matrix, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """(labellings, claims)."""
+    """Return each claim's score from the fit without its fold: (labellings, claims). `labels` is the transpose."""
     return np.zeros(labels.T.shape) if Features.of(X).is_constant else probe.held_out(X, labels, folds).T
 
 
 def inner_aurocs(probe: Probe, X: Matrix, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """A fit without folds i and j validates on j for outer fold i, and on i for outer fold j. That halves the work."""
+    """Return for each fold the AUROC cross-validated over the other folds alone: (labellings, folds).
+
+    A fit without folds i and j validates on j for outer fold i, and on i for outer fold j. That halves the work.
+    """
     count = folds.max() + 1
     scores = np.zeros((count, *labels.T.shape))
     if not Features.of(X).is_constant:
@@ -35,20 +30,22 @@ def inner_aurocs(probe: Probe, X: Matrix, labels: np.ndarray, folds: np.ndarray)
     return np.column_stack([auroc(labels.T[:, folds != n], scores[n][:, folds != n]) for n in range(count)])
 
 
-def nested_scores(probe: Probe, X: Matrix, labels: np.ndarray, folds: np.ndarray) -> NestedScores:
-    return NestedScores(cross_validated(probe, X, labels, folds), inner_aurocs(probe, X, labels, folds))
+def choose_layers(outer: np.ndarray, inner: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each claim's score at the layer that its fold chose, (claims,), and those layers' places, (folds,).
 
-
-def choose_layers(by_layer: NestedScores, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each claim's score from the layer that its fold's training claims chose, and those layers' places."""
-    chosen = _best_layers(by_layer.inner, np.asarray(by_layer.outer.any(axis=-1)))
-    return np.take_along_axis(by_layer.outer, chosen[None, :, folds], axis=0)[0], chosen
+    `outer` is each layer's `cross_validated`, (layers, claims), and `inner` its `inner_aurocs`, (layers, folds).
+    """
+    chosen = _best_layers(inner, np.any(outer, axis=1))
+    return outer[chosen[folds], np.arange(len(folds))], chosen
 
 
 def chosen_scores(
     probe: Probe, layers: Sequence[int], read: Callable[[int], Matrix], labels: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
-    """As `choose_layers` gives them, but an outer fold is fitted only at the layer that it chose."""
+    """Return the scores of `choose_layers` for many labellings: (labellings, claims).
+
+    An outer fold is fitted only at the layer that it chose.
+    """
     inner, varies = [], []
     for X in map(read, layers):
         inner.append(inner_aurocs(probe, X, labels, folds))
@@ -66,7 +63,3 @@ def chosen_scores(
 def _best_layers(inner: np.ndarray, varies: np.ndarray) -> np.ndarray:
     # A constant layer scores exactly 0.5, and is chosen only where there is no other.
     return np.where(varies[..., None], inner, -1).argmax(axis=0)
-
-
-def stack_layers(layers: list[NestedScores]) -> NestedScores:
-    return NestedScores(np.stack([layer.outer for layer in layers]), np.stack([layer.inner for layer in layers]))

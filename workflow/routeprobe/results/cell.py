@@ -9,13 +9,16 @@ import numpy as np
 from routeprobe.config.conditions import Condition
 from routeprobe.config.poolings import POOLINGS
 from routeprobe.probe.fitting import Controls, fitted_pooling
-from routeprobe.probe.protocols import NestedScores, choose_layers
+from routeprobe.probe.protocols import choose_layers
 from routeprobe.stats.auroc import auroc, predictions, rounded
-from routeprobe.stats.bootstrap import UNDEFINED, Bootstrap, Estimate
+from routeprobe.stats.bootstrap import Bootstrap, Estimate
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.keyed import read_arrays
 from routeprobe.store.responses import answers
 from routeprobe.store.study import Study
+
+TOO_FEW_FOR_FOLDS = "Too few groups hold each label to fit a probe with whole groups held out."
+CONSTANT_STATE = "The state is the same for every claim in the layers probed."
 
 
 class BestLayer(NamedTuple):
@@ -82,17 +85,30 @@ class Cell:
         place = np.where(self.probes(pooling, "constant"), -1, rounded(np.abs(signed - 0.5))).argmax()
         return BestLayer(self.layers[place], scores[place], float(signed[place]))
 
+    def is_constant(self, pooling: str) -> bool:
+        """Return whether all claims have the same state in every layer probed, so that no probe can be fitted."""
+        return bool(self.probes(pooling, "constant").all())
+
+    @property
+    def why_uncontrolled(self) -> str:
+        """Why there are no controlled probes, or nothing where there are."""
+        if not self._study.settings.controls.enabled:
+            return "The controls were switched off."
+        return TOO_FEW_FOR_FOLDS if self.folds is None else ""
+
     def controlled(self, pooling: str) -> Controlled | None:
+        """Return the controlled probe's scores, or None where it was not fitted."""
         if self.folds is None or pooling not in self.poolings or not self._study.inner_folds:
             return None
         inner = self._inner_folds[f"{self.condition.name}/{fitted_pooling(self.claims, pooling)}"]
-        nested = NestedScores(self.probes(pooling, "controlled")[:, None], inner[:, None])
-        scores, chosen = choose_layers(nested, self.folds)
-        return Controlled(scores[0], [self.layers[place] for place in chosen[0]])
+        scores, chosen = choose_layers(self.probes(pooling, "controlled"), inner, self.folds)
+        return Controlled(scores, [self.layers[place] for place in chosen])
 
-    def controlled_auroc(self, pooling: str, bootstrap: Bootstrap) -> Estimate:
-        controlled = self.controlled(pooling)
-        return bootstrap.auroc(controlled.scores).of_probe() if controlled else UNDEFINED
+    def controlled_auroc(self, pooling: str, bootstrap: Bootstrap, rows: np.ndarray | slice = slice(None)) -> Estimate:
+        """Return the controlled probe's AUROC on the claims in `rows`, which `bootstrap` resamples."""
+        if controlled := self.controlled(pooling):
+            return bootstrap.auroc(controlled.scores[rows]).of_probe()
+        return Estimate.missing(self.why_uncontrolled)
 
     @property
     def evidence_test(self) -> dict[str, np.ndarray]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from routeprobe.results.style import Style
 
 Row = dict[str, Any]
+NO_MISMATCH = "All claims have the same evidence or are in one group, so there is none to mismatch."
 
 
 class Results:
@@ -73,8 +74,10 @@ class Results:
         return Bootstrap(claims.labels[rows], claims.groups[rows], controls.bootstrap, controls.seed)
 
     def controlled_auroc(self, model: str, condition: Condition, pooling: str) -> Estimate:
-        cell = self._cells.get((model, condition))
-        return cell.controlled_auroc(pooling, self.bootstrap) if cell else UNDEFINED
+        """Return the controlled probe's AUROC on all claims. The condition may be one that did not run."""
+        if cell := self._cells.get((model, condition)):
+            return cell.controlled_auroc(pooling, self.bootstrap)
+        return Estimate.missing(NO_MISMATCH) if condition.format else UNDEFINED
 
     @cached_property
     def bag_of_words(self) -> Estimate:
@@ -82,7 +85,7 @@ class Results:
 
         cell = self[self.models[0], CLAIM_ONLY]
         if cell.folds is None:
-            return UNDEFINED
+            return Estimate.missing(cell.why_uncontrolled)
         scores = bag_of_words_scores(cell.claims.read("claim"), cell.labels, cell.folds, self.settings.probe.C)
         return self.bootstrap.auroc(scores).of_probe()
 

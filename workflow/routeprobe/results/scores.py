@@ -11,20 +11,19 @@ SCORES = {
     "margin_auroc": "Model, margin AUROC",
     "last_auroc": "Last token, controlled AUROC",
     "mean_auroc": "Mean pool, controlled AUROC",
-    "paper_last_auroc": "Last token, paper's AUROC",
-    "paper_mean_auroc": "Mean pool, paper's AUROC",
+    "paper_last_auroc": "Last token, corrected AUROC",
+    "paper_mean_auroc": "Mean pool, corrected AUROC",
 }
+CONTROLLED_SCORES = ("last_auroc", "mean_auroc")
 
 
 def scores(cell: Cell, bootstrap: Bootstrap, rows: np.ndarray | slice = slice(None)) -> dict[str, Estimate]:
-    """`bootstrap` resamples the claims in `rows`. The controlled scores are left out where there are none."""
+    """Return each of `SCORES` on the claims in `rows`, which `bootstrap` resamples."""
     found = {
         "accuracy": bootstrap.accuracy(cell.answers[rows]),
         "margin_auroc": bootstrap.auroc(cell.claims.read("margin")[rows]),
     }
     for pooling in PAPER_POOLINGS:
-        if controlled := cell.controlled(pooling):
-            found[f"{pooling}_auroc"] = bootstrap.auroc(controlled.scores[rows]).of_probe()
-    for pooling in PAPER_POOLINGS:
+        found[f"{pooling}_auroc"] = cell.controlled_auroc(pooling, bootstrap, rows)
         found[f"paper_{pooling}_auroc"] = bootstrap.auroc(cell.best_layer(pooling).scores[rows]).of_probe()
-    return found
+    return {name: found[name] for name in SCORES}

@@ -9,6 +9,7 @@ from routeprobe.stats.auroc import rounded
 from routeprobe.stats.folds import group_codes
 
 MIN_GROUPS = 8
+_MIN_GROUPS_PER_LABEL = MIN_GROUPS // 2
 UNPARSED = -1
 # Resampling held-out scores does not refit the probes, so it misses how they vary with their training claims.
 # Any two groups meet twice, each once as the other's training data, which at worst doubles the variance.
@@ -19,16 +20,27 @@ CHOSEN_LAYER_WIDENING = 1.7
 
 @dataclass(frozen=True)
 class Estimate:
+    """A score with its value in each resample, (resamples,). What can't be worked out is NaN."""
+
     value: float
     draws: np.ndarray
     groups: int
     widening: float = 1.0
     bounds: tuple[float, float] = (0.0, 1.0)
+    not_made: str = ""
+    """Why there is no interval or p-value, and perhaps no value, as a sentence."""
+
+    @staticmethod
+    def missing(reason: str) -> "Estimate":
+        """Return the estimate that could not be made, for this reason."""
+        return Estimate(np.nan, np.empty(0), 0, not_made=reason)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
+        if not (self.draws.size and other.draws.size):
+            return other if self.draws.size else self
         bounds = (self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0])
-        widening = max(self.widening, other.widening)
-        return Estimate(self.value - other.value, self.draws - other.draws, self.groups, widening, bounds)
+        widening, reason = max(self.widening, other.widening), self.not_made or other.not_made
+        return Estimate(self.value - other.value, self.draws - other.draws, self.groups, widening, bounds, reason)
 
     def of_probe(self) -> "Estimate":
         return replace(self, widening=CHOSEN_LAYER_WIDENING)
@@ -39,7 +51,7 @@ class Estimate:
     @property
     def error(self) -> float:
         draws = self.draws[np.isfinite(self.draws)]
-        if self.groups < MIN_GROUPS or not draws.size:
+        if self.not_made or not draws.size:
             return np.nan
         return float(self.widening * draws.std() * np.sqrt(self.groups / (self.groups - 1)))
 
@@ -50,12 +62,9 @@ class Estimate:
         return float(low), float(high)
 
     @property
-    def p_above_zero(self) -> float:
-        return float(stdtr(self.groups - 1, -round(self.value, 12) / (self.error + 1e-12)))
-
-    @property
     def p_two_sided(self) -> float:
-        return 2 * float(np.minimum(self.p_above_zero, 1 - self.p_above_zero))
+        """The p-value against a true value of zero, by the t test that matches the interval."""
+        return 2 * float(stdtr(self.groups - 1, -abs(round(self.value, 12)) / (self.error + 1e-12)))
 
     def detectable(self, level: float) -> float:
         """The effect that a one-sided test at this level finds four times in five."""
@@ -66,7 +75,8 @@ class Estimate:
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
 
-UNDEFINED = Estimate(np.nan, np.empty(0), 0)
+UNDEFINED = Estimate.missing("")
+"""In place of a score that does not apply."""
 
 
 def ratio_columns(name: str, part: Estimate, whole: Estimate) -> dict[str, float]:
@@ -88,6 +98,7 @@ class Bootstrap:
         drawn = np.random.default_rng([seed, 2]).multinomial(self.groups, np.full(self.groups, 1 / self.groups), count)
         # The first row is the sample itself.
         self._weights = np.vstack([np.ones(self.groups), drawn])[:, codes]
+        self._groups_per_label = min(len(np.unique(codes[labels == label])) for label in (0, 1))
 
     def share(self, is_true: np.ndarray) -> Estimate:
         return self._estimate(self._weights @ is_true, self._weights.sum(axis=1))
@@ -100,7 +111,7 @@ class Bootstrap:
         members = [self.labels == label for label in np.unique(self.labels)]
         means = [self._estimate(self._weights @ (values * member), self._weights @ member) for member in members]
         value, draws = np.mean([mean.value for mean in means]), np.mean([mean.draws for mean in means], axis=0)
-        return Estimate(float(value), draws, self.groups, bounds=(-np.inf, np.inf))
+        return replace(means[0], value=float(value), draws=draws, bounds=(-np.inf, np.inf))
 
     def accuracy(self, predicted: np.ndarray) -> Estimate:
         return self.share(predicted == self.labels)
@@ -115,6 +126,10 @@ class Bootstrap:
         return self._estimate(total, np.ones(len(total)))
 
     def auroc(self, scores: np.ndarray) -> Estimate:
+        if not self._groups_per_label:
+            return Estimate.missing("An AUROC needs claims of both labels.")
+        if np.isnan(scores).any():
+            return Estimate.missing("An AUROC needs a score for every claim.")
         scores = rounded(scores)
         is_positive = self.labels == 1
         negatives = np.flatnonzero(~is_positive)[np.argsort(scores[~is_positive])]
@@ -123,9 +138,15 @@ class Bootstrap:
             below[:, np.searchsorted(scores[negatives], scores[is_positive], side)] for side in ("left", "right")
         )
         positives = self._weights[:, is_positive]
-        return self._estimate((positives * (under + up_to)).sum(axis=1) / 2, positives.sum(axis=1) * below[:, -1])
+        found = self._estimate((positives * (under + up_to)).sum(axis=1) / 2, positives.sum(axis=1) * below[:, -1])
+        # Resampling can't show how a label's scores vary where only a group or two hold it.
+        if self._groups_per_label < _MIN_GROUPS_PER_LABEL and not found.not_made:
+            reason = f"An AUROC's interval or test needs each label in {_MIN_GROUPS_PER_LABEL} groups or more."
+            return replace(found, not_made=reason)
+        return found
 
     def _estimate(self, numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
         with np.errstate(invalid="ignore", divide="ignore"):
             values = numerators / denominators
-        return Estimate(float(values[0]), values[1:], self.groups)
+        reason = f"An interval or test needs {MIN_GROUPS} groups or more." if self.groups < MIN_GROUPS else ""
+        return Estimate(float(values[0]), values[1:], self.groups, not_made=reason)

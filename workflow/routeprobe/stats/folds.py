@@ -9,6 +9,12 @@ def group_codes(groups: np.ndarray) -> np.ndarray:
     return np.unique(groups, return_inverse=True)[1]
 
 
+def holds_both_labels(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return whether each claim's group has claims of both labels: (claims,)."""
+    codes = group_codes(groups)
+    return (np.bincount(codes, labels) % np.bincount(codes) > 0)[codes]
+
+
 def paper_folds(labels: np.ndarray, count: int | None, seed: int) -> np.ndarray:
     """Leave one claim out, or stratified k-fold."""
     if count is None or count >= len(labels):

@@ -34,9 +34,12 @@ def between_groups(products: np.ndarray) -> np.ndarray:
 
 
 def p_of_largest(statistics: Iterable[np.ndarray]) -> float:
-    """Every sign vector takes its own largest statistic, which pays for the search over layers."""
+    """Return the p-value of the largest of several statistics, each (vectors,), or NaN if one has a missing value.
+
+    Every sign vector takes its own largest statistic, which pays for the search over layers.
+    """
     largest = np.max(list(statistics), axis=0)
-    return float(np.mean(largest >= largest[0] - _TIE))
+    return np.nan if np.isnan(largest).any() else float(np.mean(largest >= largest[0] - _TIE))
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-Row = dict[str, Any]
+
+def not_made(*reasons: str) -> dict[str, str]:
+    """Return a row's column `not_made`: the distinct reasons among these, of which any may be empty."""
+    return {"not_made": " ".join(dict.fromkeys(filter(None, reasons)))}
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
-    """Tests that could not be made stay NaN, and don't count."""
+    """Return Holm's adjusted p-values, in the shape given. Tests that could not be made stay NaN, and don't count."""
     from statsmodels.stats.multitest import multipletests
 
     adjusted = np.array(p_values, dtype=float)
@@ -20,13 +23,17 @@ def holm(p_values: ArrayLike) -> np.ndarray:
     return adjusted
 
 
-def with_holm(rows: Iterable[Row]) -> list[Row]:
+def with_holm(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the rows with `p_holm`, their column `p` adjusted over all of them."""
     rows = list(rows)
     return [row | {"p_holm": adjusted} for row, adjusted in zip(rows, holm([row["p"] for row in rows]), strict=True)]
 
 
 def mcnemar_columns(probe_right: np.ndarray, model_right: np.ndarray) -> dict[str, float]:
-    """b counts the claims that only the probe got right, and c those that only the model did."""
+    """Return both accuracies and McNemar's exact test, from which claims each got right: (claims,) of booleans.
+
+    `b` counts the claims that only the probe got right, and `c` those that only the model did.
+    """
     from statsmodels.stats.contingency_tables import mcnemar
 
     counts = [

@@ -2,33 +2,39 @@
 
 import numpy as np
 
+from routeprobe.analyses.controls import phrases
+from routeprobe.analyses.controls.shuffles import is_shuffled, permutation_p
 from routeprobe.outputs.columns import FORMAT, INTERVALS, POOLING, Column, p_value, ranged
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import CONTROLS
 from routeprobe.probe.fitting import distinct_poolings
 from routeprobe.results.results import Results, Row
-from routeprobe.stats.auroc import rounded
-from routeprobe.stats.bootstrap import MIN_GROUPS, UNDEFINED
-from routeprobe.stats.significance import holm
+from routeprobe.stats.bootstrap import UNDEFINED
+from routeprobe.stats.significance import holm, not_made
 
 
 def rows(results: Results) -> list[Row]:
+    """Return a row for each model, condition and pooling."""
     found: list[Row] = []
-    bootstrap = results.bootstrap
+    bootstrap, controls = results.bootstrap, results.settings.controls
     for cell in results.cells(results.study.conditions):
         for pooling in distinct_poolings(cell.claims):
-            controlled = cell.controlled(pooling)
-            row: Row = {**cell.names, "pooling": pooling, "n": len(cell.labels)}
-            row |= cell.controlled_auroc(pooling, bootstrap).columns("auroc")
+            controlled, auroc = cell.controlled(pooling), cell.controlled_auroc(pooling, bootstrap)
+            row: Row = {**cell.names, "pooling": pooling, "n": len(cell.labels), **auroc.columns("auroc")}
             for name, score in (("accuracy", bootstrap.accuracy), ("macro_f1", bootstrap.macro_f1)):
                 row |= (score(controlled.predicted).of_probe() if controlled else UNDEFINED).columns(name)
             row["layers"] = " ".join(map(str, controlled.layers)) if controlled else ""
-            aurocs = rounded(cell.shuffles(pooling, "controlled"))
-            # The true labels come first, and count as one of the permutations.
-            is_tested = aurocs.size and bootstrap.groups >= MIN_GROUPS
-            found.append(row | {"permutation_p": float(np.mean(aurocs >= aurocs[0])) if is_tested else np.nan})
-    adjusted = holm([row["permutation_p"] for row in found])
-    return [row | {"permutation_p_holm": p} for row, p in zip(found, adjusted, strict=True)]
+            row["permutation_p"], reason = permutation_p(cell, pooling, controls)
+            row |= {"permutation_p_holm": np.nan, "least_p_holm": np.nan, "has_test": is_shuffled(cell, pooling)}
+            found.append(row | not_made(auroc.not_made, reason))
+    tested = [row for row in found if not np.isnan(row["permutation_p"])]
+    for row, adjusted in zip(tested, holm([row["permutation_p"] for row in tested]), strict=True):
+        row |= {"permutation_p_holm": adjusted, "least_p_holm": min(1, len(tested) / (controls.permutations + 1))}
+    return found
+
+
+def _test(heading: str, source: str) -> Column:
+    return Column(heading, source, p_value, applies=lambda row: row["has_test"])
 
 
 DECLARED = [
@@ -38,16 +44,20 @@ DECLARED = [
         place=10,
         is_folded=True,
         title="Controlled probes",
-        caption="Whole groups are held out, and each fold's layer is chosen on its training claims (%). The p-value is "
-        f"from shuffling labels within groups, so a claim's wording alone can make it small. {INTERVALS}",
+        caption=f"AUROC and accuracy (%). {phrases.POOLINGS} Image tokens and text tokens are the averages over those "
+        f"alone. {phrases.CONTROLLED} {phrases.MISMATCHED} The p-value is from shuffling labels within groups, so a "
+        "claim's wording alone can make it small. Only the mean pool and the last token are tested, on each format "
+        "and on the claim alone. Holm's correction runs over the table. Floor is the least Holm p "
+        f"that the number of shuffles allows: from 0.05 up, no result could have been significant. {INTERVALS}",
         rows=rows,
         columns=[
             FORMAT,
             POOLING,
             ranged("AUROC", "auroc"),
             ranged("Accuracy", "accuracy"),
-            Column("p", "permutation_p", p_value),
-            Column("Holm p", "permutation_p_holm", p_value),
+            _test("p", "permutation_p"),
+            _test("Holm p", "permutation_p_holm"),
+            _test("Floor", "least_p_holm"),
         ],
     )
 ]

@@ -6,25 +6,30 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from routeprobe.analyses.controls import phrases
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, TEST, Column, named, points, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import COMPARISON
 from routeprobe.results.results import Results, Row
-from routeprobe.results.scores import SCORES, scores
+from routeprobe.results.scores import CONTROLLED_SCORES, SCORES, scores
 from routeprobe.stats.bootstrap import UNDEFINED, Estimate
-from routeprobe.stats.significance import with_holm
+from routeprobe.stats.significance import not_made, with_holm
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 
 def applies(settings: Settings) -> bool:
+    """Return whether the study has anything to compare."""
     return bool(settings.variants) or len(settings.models) > 1
 
 
 def rows(results: Results) -> list[Row]:
-    """A variant is set against the same model in the main study. Another model is set against the first."""
+    """Return a row for each measure, variant, model and format.
+
+    A variant is set against the same model in the main study. Another model is set against the first.
+    """
     studies = {MAIN: results} | {name: Results(results.output, study) for name, study in results.study.variants.items()}
     found: dict[tuple[str, str, str], dict[str, Estimate]] = {}
     for variant, study in studies.items():
@@ -36,23 +41,19 @@ def rows(results: Results) -> list[Row]:
         other = model if variant != MAIN and model in results.models else results.models[0]
         is_baseline = (variant, model) == (MAIN, other)
         for measure, estimate in own.items():
-            baseline = found[MAIN, other, format].get(measure)
-            difference = UNDEFINED if is_baseline or baseline is None else estimate - baseline
-            row = {
-                "variant": variant,
-                "model": model,
-                "format": format,
-                "measure": measure,
-                **estimate.columns("value"),
-            }
+            if measure in CONTROLLED_SCORES and not studies[variant].settings.controls.enabled:
+                continue
+            difference = UNDEFINED if is_baseline else estimate - found[MAIN, other, format][measure]
+            row: Row = {"variant": variant, "model": model, "format": format, "measure": measure}
+            row |= estimate.columns("value")
             row |= {"baseline_variant": None if is_baseline else MAIN, "baseline_model": None if is_baseline else other}
-            by_measure.setdefault(measure, []).append(
-                row | difference.columns("difference") | {"p": difference.p_two_sided}
-            )
+            row |= difference.columns("difference") | {"p": difference.p_two_sided, "p_holm": None}
+            by_measure.setdefault(measure, []).append(row | not_made(estimate.not_made, difference.not_made))
     return [row for part in by_measure.values() for row in with_holm(part)]
 
 
 def draw(results: Results) -> Canvas:
+    """Return a pair of panels for each measure: the scores, and their differences from their baselines."""
     style, table = results.style, results.table(rows)
     table = table.assign(name=table["model"] + np.where(table["variant"] == MAIN, "", ": " + table["variant"]))
     names, formats = list(table["name"].unique()), list(table["format"].unique())
@@ -63,7 +64,8 @@ def draw(results: Results) -> Canvas:
         for axes, column, level, title in zip(
             pair, ("value", "difference"), (50, 0), (SCORES[measure], "Less its baseline"), strict=True
         ):
-            style.points(axes, part, part["name"].map(names.index), column, level)
+            shown = part if column == "value" else part.dropna(subset="baseline_model")
+            style.points(axes, shown, shown["name"].map(names.index), column, level)
             axes.set_title(title)
         pair[0].set_yticks(range(len(names)), names)
         pair[0].set_ylim(len(names) - 0.5, -0.5)
@@ -73,7 +75,15 @@ def draw(results: Results) -> Canvas:
     return figure
 
 
-_BASELINES = "A variant's baseline is the same model in the main study, and another model's is the first model."
+def _against_baseline(column: Column) -> Column:
+    return column._replace(applies=lambda row: row["baseline_variant"] == MAIN)
+
+
+_TERMS = (
+    "A variant is the study with some settings changed, and its baseline is the same model in the main study. Another "
+    f"model's baseline is the first model. {phrases.MARGIN} {phrases.POOLINGS} {phrases.CONTROLLED} A corrected AUROC "
+    "follows Kumar et al.: it is the best layer's, and is flipped to 100% less it if under 50%. " + phrases.UNPARSED
+)
 DECLARED = [
     Figure(
         name="comparison",
@@ -81,7 +91,8 @@ DECLARED = [
         place=1,
         applies=applies,
         title="Variants and models",
-        caption=f"Scores and paired differences, with 95% intervals over groups. {_BASELINES}",
+        caption=f"Scores and paired differences, with 95% intervals over groups. Dashed lines mark 50% and no "
+        f"difference. {_TERMS}",
         draw=draw,
     ),
     Table(
@@ -91,16 +102,15 @@ DECLARED = [
         applies=applies,
         is_folded=True,
         title="Variants and models",
-        caption=f"Scores (%) and paired differences (points). {_BASELINES} Holm's correction runs over each measure. "
-        f"{INTERVALS}",
+        caption=f"Scores (%) and paired differences (points). {_TERMS} Tests are two-sided, and Holm's correction "
+        f"runs over each measure. {INTERVALS}",
         rows=rows,
         columns=[
             named("Measure", "measure", SCORES),
             Column("Variant", "variant", None),
             FORMAT,
             ranged("Score", "value"),
-            ranged("Difference", "difference", points),
-            *TEST,
+            *map(_against_baseline, [ranged("Difference", "difference", points), *TEST]),
         ],
     ),
 ]

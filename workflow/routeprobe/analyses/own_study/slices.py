@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from routeprobe.analyses.controls import phrases
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import SLICES
 from routeprobe.results.results import Results, Row
 from routeprobe.results.scores import SCORES, scores
-from routeprobe.stats.bootstrap import MIN_GROUPS, UNDEFINED
+from routeprobe.stats.bootstrap import MIN_GROUPS
+from routeprobe.stats.significance import not_made
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -24,11 +26,15 @@ _SHOWN = ("accuracy", "margin_auroc", "mean_auroc", "last_auroc")
 
 
 def applies(settings: Settings) -> bool:
+    """Return whether the study names columns to slice by."""
     return bool(settings.slices)
 
 
 def rows(results: Results) -> Iterator[Row]:
-    """The probes are those fitted on all claims, so a slice only chooses among their held-out scores."""
+    """Yield a row for each model, format, column and value.
+
+    The probes are those fitted on all claims, so a slice only chooses among their held-out scores.
+    """
     ids = results.first.read("claim_id")
     for cell in results.cells(results.formats):
         for column in results.settings.slices:
@@ -43,17 +49,19 @@ def rows(results: Results) -> Iterator[Row]:
                     "n": chosen.sum(),
                     "groups": bootstrap.groups,
                 }
-                for name in SCORES:
-                    row |= found.get(name, UNDEFINED).columns(name)
-                yield row
+                for name, estimate in found.items():
+                    row |= estimate.columns(name)
+                yield row | not_made(*(estimate.not_made for estimate in found.values()))
 
 
 def notices(results: Results) -> Iterator[str]:
+    """Yield a warning where the columns could not be read."""
     if not results.study.columns:
         yield "The claims file is not on this machine, so every claim's value in the slices is empty."
 
 
 def draw(results: Results) -> Canvas:
+    """Return a row of panels for each model and column, with a panel for each score."""
     style, table = results.style, results.table(rows)
     parts, formats = table.groupby(["model", "slice"], sort=False), list(table["format"].unique())
     heights = [0.9 + part["value"].nunique() * (0.14 + 0.07 * len(formats)) for _, part in parts]
@@ -72,7 +80,11 @@ def draw(results: Results) -> Canvas:
     return figure
 
 
-_LIMITS = f"A slice with fewer than {MIN_GROUPS} groups has no interval, and one with a single label has no AUROC."
+_TERMS = (
+    f"A slice is the claims that share a value of one column. {phrases.MARGIN} {phrases.POOLINGS} {phrases.CONTROLLED} "
+    f"The probes are fitted on all slices together. A slice with fewer than {MIN_GROUPS} groups has no interval, and "
+    f"one with a single label has no AUROC. {phrases.UNPARSED}"
+)
 DECLARED = [
     Figure(
         name="slices",
@@ -80,7 +92,7 @@ DECLARED = [
         place=1,
         applies=applies,
         title="Scores by slice",
-        caption=f"With 95% intervals over groups. {_LIMITS}",
+        caption=f"Scores with 95% intervals over groups. Dashed lines mark 50%. {_TERMS}",
         draw=draw,
     ),
     Table(
@@ -89,7 +101,7 @@ DECLARED = [
         place=2,
         applies=applies,
         title="Scores by slice",
-        caption=f"The model's accuracy and margin AUROC, and the controlled probes' AUROC (%). {INTERVALS} {_LIMITS}",
+        caption=f"The model's accuracy and margin AUROC, and the controlled probes' AUROC (%). {_TERMS} {INTERVALS}",
         rows=rows,
         notices=notices,
         columns=[
@@ -98,7 +110,7 @@ DECLARED = [
             Column("Value", "value", None),
             N,
             ranged("Accuracy", "accuracy"),
-            ranged("Margin", "margin_auroc"),
+            ranged("Margin AUROC", "margin_auroc"),
             ranged("Mean pool", "mean_auroc"),
             ranged("Last token", "last_auroc"),
         ],

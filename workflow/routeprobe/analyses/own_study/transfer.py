@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from routeprobe.analyses.controls import phrases
 from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.columns import INTERVALS, LAYER, POOLING, named, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import TRANSFER
+from routeprobe.results.cell import CONSTANT_STATE, TOO_FEW_FOR_FOLDS
 from routeprobe.results.results import Results, Row
-from routeprobe.stats.bootstrap import UNDEFINED
+from routeprobe.stats.bootstrap import Estimate
+from routeprobe.stats.significance import not_made
 from routeprobe.store.keyed import read_arrays
 
 if TYPE_CHECKING:
@@ -23,24 +27,36 @@ if TYPE_CHECKING:
 
 
 def applies(settings: Settings) -> bool:
+    """Return whether there are formats to carry a probe between."""
     return len(settings.formats) > 1
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield a row for each model, pooling, pair of formats and layer. A constant probe scores all claims alike."""
     pairs = list(product(enumerate(results.formats), repeat=2))
     for model, path in results.study.transfer.items():
         stored = read_arrays(results.output / path)
         for pooling, ((row, trained), (column, tested)) in product(PAPER_POOLINGS, pairs):
             for place, layer in enumerate(results.settings.probed_layers(model)):
-                estimate = UNDEFINED
+                estimate, is_constant = Estimate.missing(TOO_FEW_FOR_FOLDS), False
                 if pooling in stored:
                     estimate = results.bootstrap.auroc(stored[pooling][place, row, column]).of_fixed_layer()
+                    is_constant = not stored[pooling][place, row, row].any()
                 names = {"model": model, "pooling": pooling, "train_format": trained.name, "test_format": tested.name}
-                yield {**names, "layer": layer, "n": len(results.first.labels), **estimate.columns("auroc")}
+                scores = {"n": len(results.first.labels), **estimate.columns("auroc"), "constant": is_constant}
+                yield {**names, "layer": layer, **scores, **not_made(estimate.not_made)}
+
+
+def _fitted_only(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table without the AUROC of 50 that a layer has where nothing varies, as that is no measurement."""
+    table = table.copy()
+    table.loc[table["constant"], ["auroc", "not_made"]] = np.nan, CONSTANT_STATE
+    return table
 
 
 def draw(results: Results) -> Canvas:
-    style, table = results.style, results.table(rows)
+    """Return a heat map of pairs of formats by layer, for each model and pooling."""
+    style, table = results.style, _fitted_only(results.table(rows))
     table = table.assign(
         pair=table["train_format"].map(results.labels) + " → " + table["test_format"].map(results.labels)
     )
@@ -49,7 +65,7 @@ def draw(results: Results) -> Canvas:
     for axes, ((model, pooling), part) in zip(grid.flat, table.groupby(["model", "pooling"], sort=False), strict=True):
         axes.set_title(f"{model}: {results.labels[pooling].lower()}")
         if part["auroc"].isna().all():
-            style.say(axes, "Too few groups")
+            style.say(axes, textwrap.fill(f"Not made: {part['not_made'].iloc[0]}", 40))
             continue
         layers = part["layer"].unique()
         style.heatmap(
@@ -62,6 +78,7 @@ def draw(results: Results) -> Canvas:
             cbar_kws={"label": "AUROC (%)", "pad": 0.02},
             ax=axes,
         )
+        axes.set_facecolor("0.7")
         step = 1 + len(layers) // 10
         axes.set_xticks(np.arange(len(layers))[::step] + 0.5, layers[::step])
         axes.set_xlabel("Layer")
@@ -70,10 +87,11 @@ def draw(results: Results) -> Canvas:
 
 
 def best_layers(table: pd.DataFrame) -> pd.DataFrame:
-    """For each trained format, the layer where it does best on itself."""
-    names = ["model", "pooling", "train_format"]
-    own = table[table["train_format"] == table["test_format"]].fillna({"auroc": 0})
-    return table.merge(own.loc[own.groupby(names)["auroc"].idxmax(), [*names, "layer"]])
+    """Return each trained format's rows at the layer where it does best on itself."""
+    names, table = ["model", "pooling", "train_format"], _fitted_only(table)
+    own = table[table["train_format"] == table["test_format"]].fillna({"auroc": -1})
+    best = table.merge(own.loc[own.groupby(names)["auroc"].idxmax(), [*names, "layer"]])
+    return best.assign(layer=best["layer"].where(best["auroc"].notna()))
 
 
 DECLARED = [
@@ -85,7 +103,8 @@ DECLARED = [
         title="Do the formats share a direction for the label?",
         caption="Each row is a probe trained on the first format and tested on the second, with whole groups held out. "
         "Red rows between two formats show a shared direction. Unless the claims are counterbalanced, their wording, "
-        "which is the same in every format, can give one too.",
+        "which is the same in every format, can give one too. Grey marks a layer whose state is the same for every "
+        f"claim. {phrases.POOLINGS} {phrases.AUROC}",
         draw=draw,
     ),
     Table(
@@ -95,8 +114,9 @@ DECLARED = [
         applies=applies,
         is_folded=True,
         title="Transfer between formats",
-        caption="AUROC (%) at the layer where the probe does best on its own format, which flatters that one score. "
-        f"The CSV has all layers. {INTERVALS}",
+        caption="The AUROC (%) of a probe trained on one format and tested on another, with whole groups (claims that "
+        "share evidence) held out. The layer is that where the probe does best on its own format, which flatters that "
+        f"one score. {phrases.POOLINGS} {INTERVALS}",
         rows=rows,
         shown=best_layers,
         columns=[

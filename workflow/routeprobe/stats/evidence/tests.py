@@ -86,4 +86,4 @@ def _by_gain(pooling: _Pooling, signs: np.ndarray, may_overstate: bool) -> tuple
         effects.append(gain_or_more(own, other) if may_overstate else effect(own.less(other), own))
     # The sign flip alone fires too often when one kind of evidence is the noisier. So the label must also show in
     # the states under true evidence. Where both tests have to pass, the larger p-value needs no correction.
-    return max(p_of_largest(flips), p_of_largest(swaps)), effects
+    return float(np.maximum(p_of_largest(flips), p_of_largest(swaps))), effects
