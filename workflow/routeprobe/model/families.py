@@ -128,10 +128,11 @@ def _join(values: Sequence[Any]) -> Any:
 
 
 def label_logits(model: Any, normed: Tensor, tokens: Sequence[int]) -> Tensor:
-    """The output head's logits for a few tokens alone, in float32."""
+    """Return the output head's logits for a few tokens alone, in float32: (..., tokens)."""
     head = model.get_output_embeddings()
+    if not isinstance(head, nn.Linear) or not head.weight.is_floating_point():
+        # The `weight` of an adapter's layer or a quantised one is not what it multiplies by.
+        return head(normed)[..., list(tokens)].float()
     weight = head.weight[list(tokens)].float()
     logits = normed.to(weight.device).float() @ weight.T
-    if head.bias is not None:
-        logits = logits + head.bias[list(tokens)]
-    return logits
+    return logits if head.bias is None else logits + head.bias[list(tokens)]

@@ -26,6 +26,8 @@ def repaired(model: Any, path: str | os.PathLike[str], method: str | None = None
     A file for another model, or a prompt in which the repair can't find its place, raises `ValueError`.
     """
     chosen = Chosen.read(path)
+    if hasattr(model, "get_base_model"):
+        model = model.get_base_model()  # A PeftModel runs this one, which holds the adapter's layers.
     usable = {name: repair for name, repair in chosen.repairs.items() if not isinstance(repair, Readout)}
     if method is not None and method not in usable:
         why = " The readout is a ceiling, and not a change to the model." * (method == CEILING)
@@ -33,7 +35,7 @@ def repaired(model: Any, path: str | os.PathLike[str], method: str | None = None
     if not has_weights(model, chosen.weight_sample):
         raise InputError(
             f"{path} was made for {chosen.checkpoint}, and this model's weights differ. Load that checkpoint without "
-            "quantisation, and merge any adapter with merge_and_unload()."
+            "quantisation, and with the study's adapter if it had one."
         )
     if id(model) in _under_repair:
         raise InputError("this model is already under a repair, and two together have not been scored")

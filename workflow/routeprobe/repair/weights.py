@@ -1,9 +1,12 @@
 """What a repair takes from the weights: the answer's direction, and a sample by which to know the model again."""
 
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from routeprobe.model.families import decoder_parts, label_logits
 from routeprobe.repair.chosen import Answer
@@ -23,16 +26,39 @@ def answer_direction(model: Any, answer: Answer, state: np.ndarray) -> np.ndarra
 
 
 def weight_sample(model: Any) -> np.ndarray:
-    """A few values of every parameter, as (parameters, values). Those of one that is offloaded are NaN."""
-    sample = []
-    for _, parameter in sorted(model.named_parameters()):
-        places = [(2 * part + 1) * parameter.numel() // (2 * _SAMPLED) for part in range(_SAMPLED)]
-        is_unknown = parameter.is_meta or not parameter.numel()
-        sample.append([np.nan] * _SAMPLED if is_unknown else parameter.detach().reshape(-1)[places].float().tolist())
-    return np.array(sample, np.float32)
+    """Return a few values of every parameter, as (parameters, values). Those of one that is offloaded are NaN.
+
+    An adapter counts as merged, so the sample is the same however it was loaded.
+    """
+    sample = dict(_sampled(model, "", set()))
+    return np.array([sample[name] for name in sorted(sample)], np.float32)
+
+
+def _sampled(module: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, list[float]]]:
+    if (merged := _merged_copy(module)) is not None:
+        module, seen = merged, set()
+    for name, parameter in module.named_parameters(recurse=False):
+        if id(parameter) not in seen:  # A tied one counts once.
+            seen.add(id(parameter))
+            places = [(2 * part + 1) * parameter.numel() // (2 * _SAMPLED) for part in range(_SAMPLED)]
+            is_known = parameter.numel() and not parameter.is_meta
+            yield prefix + name, parameter.detach().reshape(-1)[places].tolist() if is_known else [np.nan] * _SAMPLED
+    for name, child in module.named_children():
+        yield from _sampled(child, f"{prefix}{name}.", seen)
+
+
+def _merged_copy(module: Any) -> nn.Module | None:
+    """What PEFT's merge would put in the place of one of its layers, or None for any other module."""
+    if hasattr(module, "unload_and_optionally_merge_module"):
+        return deepcopy(module).unload_and_optionally_merge_module(merge=True, safe_merge=False, adapter_names=None)
+    if hasattr(module, "base_layer"):
+        (copied := deepcopy(module)).merge()
+        return copied.get_base_layer()
+    return None
 
 
 def has_weights(model: Any, sample: np.ndarray) -> bool:
+    """Return whether the model gives this sample, up to rounding. Offloaded parameters can't be compared."""
     own = weight_sample(model)
     allowed = _ROUNDING * np.abs(sample).max(axis=1, keepdims=True) + 1e-7
-    return own.shape == sample.shape and not (np.abs(own - sample) > allowed).any()
+    return own.shape == sample.shape and bool(((np.abs(own - sample) <= allowed) | np.isnan(own - sample)).all())
