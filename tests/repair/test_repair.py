@@ -75,7 +75,9 @@ def test_the_outputs_and_a_notebook_with_the_workflows_margins(study, tiny):
     declared = outputs_of(REPAIR, results.settings)
     files = {path: content for one in declared for path, content in one.make(results).files.items()}
     assert {"tables/repair.csv", "figures/repair.png", "repairs/tiny/basic_chart.safetensors"} <= files.keys()
-    assert "too few" in next(finding for one in declared for finding in one.findings(results)).statement
+    finding = next(finding for one in declared for finding in one.findings(results))
+    assert finding.statement.startswith("On the study's own claims: The repairs can't be judged")
+    assert "charts that routeprobe" in finding.details[0]
     table = table_of(results, "repair")
     assert list(zip(table["claims"], table["method"], strict=True)) == list(product(["4x1 sets", "own"], METHODS))
     path = output / "notebook.safetensors"
@@ -138,18 +140,31 @@ def test_turning_it_on_changes_no_other_job(study):
     assert [one.run.path for one in fewer.runs.missing] == [FILE]
 
 
-def test_the_columns_on_planted_margins(study, tmp_path):
-    """Ten held-out groups of two. A margin is right for the first so many claims."""
-    labels = np.tile([1, 0], 11)
-    right = {"margin": 4, "margin_mismatched/none": 10, "margin_reference/none": 20}
-    right |= {"margin_repaired/steering": 20, "margin_mismatched/steering": 6, "margin_reference/steering": 17}
-    right |= {"margin_repaired/threshold": 16, "margin_mismatched/threshold": 16, "margin_reference/threshold": 20}
-    with h5py.File(tmp_path / "planted.h5", "w") as file:
+def planted_rows(study, folder, right, labels=(1, 0) * 11):
+    """By method, the rows for ten held-out groups of two. A margin is right for the first so many claims."""
+    labels = np.array(labels)
+    with h5py.File(folder / "planted.h5", "w") as file:
         file.attrs.update(ClaimsView(study[1] / FILE).attributes)
         file.update(label=labels, group=np.arange(22) // 2, paired=np.ones(22, bool), held_out=np.arange(22) < 20)
-        file.update({name: np.where(np.arange(22) < n, 1, -1) * (labels - 0.5) for name, n in right.items()})
-        file["margin_random/steering"] = [file["margin"][:], file["margin_mismatched/none"][:]]
-    rows = {row["method"]: row for row in method_rows(results_in(study[0]), ClaimsView(tmp_path / "planted.h5"))}
+        for name, counts in right.items():
+            file[name] = np.where(np.arange(22) < np.array(counts)[..., None], 1, -1) * (labels - 0.5)
+    return {row["method"]: row for row in method_rows(results_in(study[0]), ClaimsView(folder / "planted.h5"))}
+
+
+def test_a_gain_that_was_not_tested_against_mismatched_evidence_does_not_work(study, tmp_path):
+    right = {"margin": 1, "margin_repaired/threshold": 19}
+    threshold = planted_rows(study, tmp_path, right, labels=[1] * 19 + [0] * 3)["threshold"]
+    assert threshold["p_holm"] < 0.01
+    assert np.isnan(threshold["p_mismatched"])
+    assert not threshold["works"]
+    assert "mismatched evidence" in threshold["not_made"]
+
+
+def test_the_columns_on_planted_margins(study, tmp_path):
+    right = {"margin": 4, "margin_mismatched/none": 10, "margin_reference/none": 20, "margin_random/steering": [4, 10]}
+    right |= {"margin_repaired/steering": 20, "margin_mismatched/steering": 6, "margin_reference/steering": 17}
+    right |= {"margin_repaired/threshold": 16, "margin_mismatched/threshold": 16, "margin_reference/threshold": 20}
+    rows = planted_rows(study, tmp_path, right)
     expected = {
         "n": 20,
         "accuracy_before": 0.2,
@@ -170,6 +185,10 @@ def test_the_columns_on_planted_margins(study, tmp_path):
     assert not rows["threshold"]["works"], "wrong evidence gains as much"
     assert np.isnan(rows["back_patching"]["accuracy_after"])
     assert not rows["back_patching"]["works"]
+    assert (rows["steering"]["not_made"], rows["back_patching"]["not_made"][:28]) == (
+        "",
+        "Back-patching has no setting",
+    )
 
 
 def test_the_reference_is_shown_only_where_it_exists(tiny, tmp_path):

@@ -110,9 +110,13 @@ def test_landmarks_that_misplace_a_span_are_not_trusted():
         ("routed but not preferred", ["steering"], {}, "by writing the probe's own answer"),
         ("routed but not preferred", ["steering"], {"settings": "amplify x2"}, "by amplifying"),
         ("preferred but not said", [], {"accuracy_before": 0.95}, "forcing the answer is enough"),
+        ("not seen", [], {"p_mismatched": np.nan}, "can't be judged. The claims all have the same evidence"),
+        ("seen but not computed", [], {"p": np.nan}, "can't test the diagnosis"),
+        (None, [], {}, "These charts have no diagnosis"),
         ("inconclusive", ["threshold"], {}, "no diagnosis to test the repairs against; threshold lifts"),
     ],
 )
 def test_the_sentence(diagnosis, working, changes, expected):
-    shared = {"groups": 20, "accuracy_before": 0.5, "accuracy_after": 0.9, "settings": "write x2"} | changes
+    shared = {"groups": 20, "accuracy_before": 0.5, "accuracy_after": 0.9, "settings": "write x2"}
+    shared |= {"p": 0.5, "p_mismatched": 0.5} | changes
     assert expected in agreement(diagnosis, [shared | {"method": name, "works": name in working} for name in METHODS])

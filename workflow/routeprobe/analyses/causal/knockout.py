@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from routeprobe.analyses.causal.wording import MARGIN
 from routeprobe.analyses.intervention import Intervention
 from routeprobe.causal.trials import Trials, claim_by_claim
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
-from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, Column, count, named, number, points, ranged
+from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, NOT_MADE, Column, count, named, number, points, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import CAUSAL
 from routeprobe.results.results import Results, Row
@@ -32,6 +33,8 @@ ROUTES = {
 
 
 class Knockout(Intervention):
+    """Blocks each route of attention in each window of layers."""
+
     name = "knockout"
     version = 1
 
@@ -56,7 +59,13 @@ class Knockout(Intervention):
         for route in ROUTES:
             before = claims.read(f"margin_unblocked/{route}")
             accuracy = bootstrap.accuracy(predictions(before))
+            reason = _why_not_made(claims, route)
             for (first, last), after in zip(windows, claims.read(f"margin_blocked/{route}"), strict=True):
+                changes = {
+                    **bootstrap.balanced_mean(claims.signs * (after - before)).columns("margin_change"),
+                    **(bootstrap.accuracy(predictions(after)) - accuracy).columns("accuracy_change"),
+                    "mean_absolute_change": np.abs(after - before).mean(dtype=float),
+                }
                 yield {
                     "route": route,
                     "first_layer": first,
@@ -64,20 +73,32 @@ class Knockout(Intervention):
                     "n": len(before),
                     "baseline_margin": bootstrap.balanced_mean(claims.signs * before).value,
                     "baseline_accuracy": accuracy.value,
-                    **bootstrap.balanced_mean(claims.signs * (after - before)).columns("margin_change"),
-                    **(bootstrap.accuracy(predictions(after)) - accuracy).columns("accuracy_change"),
-                    "mean_absolute_change": np.abs(after - before).mean(dtype=float),
+                    **(dict.fromkeys(changes, np.nan) if reason else changes),
+                    NOT_MADE: reason,
                 }
+
+
+def _why_not_made(claims: ClaimsView, route: str) -> str:
+    """Blocking a route that does not exist changes nothing, which would read as a route that is not needed."""
+    if route != "claim_to_evidence" or claims.read("image").any():
+        return ""
+    shown = zip(*map(claims.read, ("prompt", "claim", "table")), strict=True)
+    if all(-1 < prompt.rfind(claim) < prompt.rfind(table) for prompt, claim, table in shown):
+        return "The claim stands before the evidence in this prompt, so it can't attend to it."
+    return ""
 
 
 KNOCKOUT = Knockout()
 
 
 def deepest_dips(table: pd.DataFrame) -> pd.DataFrame:
-    return table.loc[table.groupby(["model", "format", "route"], sort=False)["margin_change"].idxmin()]
+    """Return each route's row with the lowest change of the margin, or its first where the test was not made."""
+    changes = table.fillna({"margin_change": 0}).groupby(["model", "format", "route"], sort=False)["margin_change"]
+    return table.loc[changes.idxmin()]
 
 
 def draw(results: Results) -> Canvas:
+    """Draw the change of the margin and of accuracy by window, with a column for each route."""
     style, table = results.style, results.table(KNOCKOUT.rows)
     table = table.assign(centre=(table["first_layer"] + table["last_layer"]) / 2)
     measures = [("margin_change", "Margin change (nats)", 1), ("accuracy_change", "Accuracy change (points)", 100)]
@@ -101,9 +122,10 @@ DECLARED = [
         place=3,
         applies=KNOCKOUT.applies,
         title="Which route does the answer need?",
-        caption="Attention along one route is blocked in a window of layers. A dip below zero shows that the correct "
-        "answer needs that route at that depth. A flat line shows no need, though another route may stand in. A dip "
-        f"for tables that charts lack is a route that charts don't use. {BANDS}",
+        caption="On the study's own claims, one part of the prompt is kept from attending to another in a window of "
+        f"layers. {MARGIN} A dip below the dashed line of no effect shows that the correct answer needs that route "
+        "at that depth. A flat line shows no need, though another route may stand in. A dip that one format has and "
+        f"another lacks is a route that only the first needs. {BANDS}",
         draw=draw,
     ),
     Table(
@@ -112,8 +134,9 @@ DECLARED = [
         place=4,
         applies=KNOCKOUT.applies,
         title="Attention knockout",
-        caption="For each route, the window that lowers the correct label's margin most, in nats, with its change in "
-        f"accuracy (points). The CSV has all windows. {INTERVALS} They leave out the choice of window.",
+        caption="On the study's own claims, one part of the prompt is kept from attending to another in a window of "
+        "layers. For each such route, the window that lowers the margin most is shown, with its change in accuracy "
+        f"(points). {MARGIN} {INTERVALS} They leave out the choice of window.",
         rows=KNOCKOUT.rows,
         shown=deepest_dips,
         columns=[

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from routeprobe.config.conditions import CLAIM_ONLY
-from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, LAYER, five_layers, number, ranged
+from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, LAYER, NOT_MADE, five_layers, number, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import CAUSAL
 from routeprobe.results.results import Results, Row
@@ -20,32 +20,44 @@ if TYPE_CHECKING:
 
 
 _LEFT_OUT = "the model's logits are not its output head's alone"
+_LENS = (
+    "On the study's own claims, each layer's state at the position of the answer is read through the model's final "
+    "norm and output head. The margin is the correct label's logit less the other's. The AUROC (%) is how often that "
+    "reading ranks a true claim above a false one, where 50 is guessing."
+)
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield the margin, AUROC and accuracy of the lens, for each model, condition and layer."""
     bootstrap = results.bootstrap
     for cell in results.cells([*results.formats, CLAIM_ONLY]):
         lens = cell.claims.read("lens").astype(float)
         is_measured = np.isfinite(lens).all()
+        reason = "" if np.ptp(cell.claims.labels) else "The claims have one label, so there is no AUROC."
+        notes = {"note": "", NOT_MADE: reason}
+        if not is_measured:
+            notes = {"note": f"left out: {_LEFT_OUT}", NOT_MADE: f"The lens can't be read, as {_LEFT_OUT}."}
         for layer, margins in enumerate(lens):
             estimates = {
                 "margin": bootstrap.balanced_mean(cell.claims.signs * margins),
                 # Layer 0 is one token's embedding for all claims. What differs there is rounding.
-                "auroc": bootstrap.auroc(margins * (layer > 0)),
+                "auroc": bootstrap.auroc(margins if layer else np.zeros_like(margins)),
                 "accuracy": bootstrap.accuracy(predictions(margins)),
             }
             row: Row = {**cell.names, "layer": layer, "n": len(margins)}
             for name, estimate in estimates.items():
                 row |= (estimate if is_measured else UNDEFINED).columns(name)
-            yield row | {"note": "" if is_measured else f"left out: {_LEFT_OUT}"}
+            yield row | notes
 
 
 def notices(results: Results) -> Iterator[str]:
+    """Yield a sentence for each model whose lens can't be read."""
     for model in results.table(rows).query("note != ''")["model"].unique():
         yield f"The logit lens is left out for {model}: {_LEFT_OUT}."
 
 
 def draw(results: Results) -> Canvas:
+    """Draw the lens's margin and AUROC by layer, with a row for each model."""
     measures = [
         ("margin", 1.0, "Correct label's margin (logits)", 0.0),
         ("auroc", 100.0, "AUROC of the margin (%)", 50.0),
@@ -62,11 +74,10 @@ DECLARED = [
         section=CAUSAL,
         place=1,
         title="At which depth does the answer appear?",
-        caption="Each layer's state at the answer position is read through the final norm and the output head. The "
-        "answer has appeared where the AUROC leaves 50 and stays away. If that happens for tables and never for "
-        "charts, "
-        "the chart does not reach the answer. A rise that the claim-only line shares can come from the wording alone. "
-        f"Early layers may hold the answer in a form that the head can't read. {BANDS}",
+        caption=f"{_LENS} The answer has appeared where the AUROC leaves the dashed line of guessing and stays away. "
+        "Where it appears for one format and never for another, that other format does not reach the answer. Claim "
+        "only has no evidence, so a rise that it shares can come from the wording alone. Early layers may hold the "
+        f"answer in a form that the head can't read. {BANDS}",
         draw=draw,
     ),
     Table(
@@ -74,8 +85,7 @@ DECLARED = [
         section=CAUSAL,
         place=2,
         title="Logit lens",
-        caption="The correct label's margin in logits, and the AUROC (%), at evenly spaced layers. The CSV has all. "
-        f"{INTERVALS}",
+        caption=f"{_LENS} Evenly spaced layers are shown. {INTERVALS}",
         rows=rows,
         notices=notices,
         shown=five_layers,

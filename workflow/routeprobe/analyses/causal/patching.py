@@ -12,12 +12,12 @@ from routeprobe.causal.trials import Trials, claim_by_claim
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
-from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, LAYER, five_layers, named, number, ranged
+from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, LAYER, NOT_MADE, five_layers, named, number, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import CAUSAL
 from routeprobe.results.results import Results, Row
 from routeprobe.stats.auroc import predictions
-from routeprobe.stats.bootstrap import ratio_columns
+from routeprobe.stats.bootstrap import MIN_GROUPS, ratio_columns
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.runs import Run
 
@@ -26,9 +26,12 @@ if TYPE_CHECKING:
 
 
 _TWIN = "twin"
+_MARGIN = "The margin is the log-probability of the source's correct label less the other's, in nats."
 
 
 class Patching(Intervention):
+    """Puts the states of the reference format's run, or of a twin chart's, into a chart's run."""
+
     name = "patching"
     version = 1
 
@@ -67,6 +70,7 @@ class Patching(Intervention):
                 change = bootstrap.balanced_mean(signs * (patched - own))
                 follows = disagree & (predictions(patched) == predictions(donor))
                 closed = ratio_columns("gap_closed", change, gap)
+                followed = ratio_columns("follows", bootstrap.share(follows), bootstrap.share(disagree))
                 yield {
                     "source": source,
                     "layer": layer,
@@ -75,15 +79,37 @@ class Patching(Intervention):
                     **change.columns("margin_change"),
                     **closed,
                     "disagreements": disagree.sum(),
-                    **ratio_columns("follows", bootstrap.share(follows), bootstrap.share(disagree)),
+                    **followed,
                     "note": "undefined: the gap can't be told from zero" if np.isnan(closed["gap_closed"]) else "",
+                    NOT_MADE: _why_not_made(bootstrap.groups, closed | followed),
                 }
+
+
+def _why_not_made(groups: int, shares: Row) -> str:
+    if groups < MIN_GROUPS:
+        return f"The shares need {MIN_GROUPS} groups of claims, and there are {groups}."
+    reasons = {
+        "gap_closed": "The gap can't be told from zero, so no share of it is given.",
+        "follows": "The two runs disagree too seldom for a share of answers that follow.",
+    }
+    return " ".join(reason for name, reason in reasons.items() if np.isnan(shares[name]))
 
 
 PATCHING = Patching()
 
 
+def notices(results: Results) -> Iterator[str]:
+    """Yield a sentence for each run in which no twin chart could be patched in."""
+    for (model, format), part in results.table(PATCHING.rows).groupby(["model", "format"], sort=False):
+        if _TWIN not in set(part["source"]):
+            yield (
+                f"{model}, {results.labels[format]}: patching from a twin chart was not made. No claim has a twin, "
+                "which is one of its group with the same words, the other label and another chart of the same size."
+            )
+
+
 def draw(results: Results) -> Canvas:
+    """Draw what a patch at each layer gains, with a row for each model and source."""
     measures = [
         ("margin_change", 1.0, "Margin gained (nats)", 0.0),
         ("gap_closed", 100.0, "Gap closed (%)", 0.0),
@@ -97,7 +123,9 @@ def draw(results: Results) -> Canvas:
         )
         for (model, source), part in results.table(PATCHING.rows).groupby(["model", "source"], sort=False)
     ]
-    return results.style.measures_by_layer(parts, measures, "Undefined: the two runs\ndiffer too little")
+    return results.style.measures_by_layer(
+        parts, measures, "Not made: too few groups, or\nthe two runs differ too little"
+    )
 
 
 DECLARED = [
@@ -108,10 +136,11 @@ DECLARED = [
         place=5,
         applies=PATCHING.applies,
         title="Where can the answer be moved?",
-        caption="The reference format's last-token state, or the twin chart's image-token states, replace the chart "
-        "run's at one layer. The first closes the gap from the depth at which the last token holds the answer, and "
-        "always at the last layer. The twin's works until the image has been read. A share of a gap that can't be told "
-        f"from zero is undefined. {BANDS}",
+        caption="On the study's own claims, states of another run replace those of the chart's run at one layer. "
+        "The reference format gives its last token's state, which closes the gap between the two runs' margins from "
+        "the depth at which that token holds the answer, and always at the last layer. A twin, which is a chart on "
+        f"which the same claim has the other label, gives its image tokens, which works until the image is read. "
+        f"{_MARGIN} {BANDS}",
         draw=draw,
     ),
     Table(
@@ -120,9 +149,11 @@ DECLARED = [
         place=6,
         applies=PATCHING.applies,
         title="Activation patching",
-        caption="The margin's gap between the two runs in nats, the share of it that the patch closes (%), and how "
-        "often the answer follows the source where the runs disagree (%), at evenly spaced layers. The CSV has all. "
-        f"{INTERVALS}",
+        caption="On the study's own claims, a source's states replace those of the chart's run at one layer: the "
+        "last token's from another format, or the image tokens' from a twin chart with the other label. Gap is the "
+        "difference between the two runs' margins, Closed the share of it that the patch closes (%), and Follows how "
+        f"often the answer follows the source where the runs disagree (%). {_MARGIN} {INTERVALS}",
+        notices=notices,
         rows=PATCHING.rows,
         shown=five_layers,
         columns=[

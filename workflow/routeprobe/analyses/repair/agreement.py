@@ -1,7 +1,9 @@
 """Whether the repairs that work are those that the diagnosis calls for, in one sentence."""
 
 from collections.abc import Sequence
+from math import isnan
 
+from routeprobe.analyses.repair.scores import NO_MISMATCH
 from routeprobe.diagnosis.rule import FAULTS, HIGH, INCONCLUSIVE, USED
 from routeprobe.repair.methods import CEILING
 from routeprobe.results.results import Row
@@ -18,20 +20,24 @@ CALLED_FOR = {
 
 
 def agreement(diagnosis: str | None, rows: Sequence[Row]) -> str:
-    """`rows` are one run's, a method each."""
+    """Return the sentence for one run's rows, a method each, given the diagnosis of the same charts, if any."""
     if (groups := rows[0]["groups"]) < MIN_GROUPS:
         return f"The repairs can't be judged: {groups} held-out group(s) are too few, and {MIN_GROUPS} are needed."
+    if all(isnan(row["p_mismatched"]) for row in rows):
+        return f"The repairs can't be judged. {NO_MISMATCH}"
     working = {row["method"]: row for row in rows if row["works"] and row["method"] != CEILING}
     outcome = _listed([_gain(row) for row in working.values()]) if working else "no repair is shown to help"
     if diagnosis is None or diagnosis == INCONCLUSIVE:
-        return f"There is no diagnosis to test the repairs against; {outcome}."
+        return f"These charts have no diagnosis to test the repairs against; {outcome}."
     named, wanted = f"the diagnosis '{diagnosis}'", CALLED_FOR[diagnosis]
     if wanted is None:
-        return f"The repairs {'do not ' * bool(working)}agree with {named}, which calls for none: {outcome}."
+        return f"The repairs {'do not agree' if working else 'agree'} with {named}, which calls for none: {outcome}."
     if wanted in working:
         return f"The repairs agree with {named}, which calls for {wanted}: {outcome}."
     if diagnosis == FAULTS["answered"] and (forced := rows[0]["accuracy_before"]) >= HIGH:
         return f"The repairs agree with {named}: forcing the answer is enough, and scores {forced:.0%} with no repair."
+    if any(row["method"] == wanted and isnan(row["p"]) for row in rows):
+        return f"The repairs can't test {named}: it calls for {wanted}, which does not apply here; {outcome}."
     if working:
         return f"The repairs do not agree with {named}: {wanted} is not shown to help, while {outcome}."
     return f"The repairs do not confirm {named}, which calls for {wanted}: {outcome}."

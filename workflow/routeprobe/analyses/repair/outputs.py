@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from routeprobe.analyses import diagnosis
+from routeprobe.analyses.causal.wording import FORCED
 from routeprobe.analyses.intervention import Intervention
 from routeprobe.analyses.repair.agreement import agreement
 from routeprobe.analyses.repair.scores import chosen_in, method_rows
@@ -21,7 +22,7 @@ from routeprobe.outputs.kinds import Figure, Finding, Made, Output, Table
 from routeprobe.outputs.sections import REPAIR
 from routeprobe.repair.methods import METHODS
 from routeprobe.results.results import Results, Row
-from routeprobe.store.activations import ClaimsView
+from routeprobe.results.sets import drawn_origin
 from routeprobe.store.runs import Run
 
 if TYPE_CHECKING:
@@ -30,9 +31,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 OWN = "own"
+_OWN_CHARTS = {"charts": "the study's own claims", "charts_label": "own claims"}
 
 
 class Repair(Intervention):
+    """The search for repairs, on the study's own claims and on the sets that were drawn for the diagnosis."""
+
     name = "repair"
     version = 1
     section = REPAIR
@@ -50,7 +54,7 @@ class Repair(Intervention):
         # The sets have only the evidence that is made from their tables.
         if condition.shape and reference.format and not reference.format.is_made_from_table:
             is_comparable = False
-        return [condition.mismatched(), *[reference] * is_comparable]
+        return [condition.mismatched(), reference] if is_comparable else [condition.mismatched()]
 
     def method(self, settings: Settings) -> dict[str, Any]:
         return {"search": self.version, "seed": settings.dataset.seed}
@@ -65,16 +69,18 @@ class Repair(Intervention):
         search = Search(run.entry.checkpoint, prompts[0], others, run.method["seed"])
         return Trials(search.run, {}, search.conclusions)
 
-    def summary(self, results: Results, claims: ClaimsView) -> Iterator[Row]:
-        return method_rows(results, claims)
-
     def rows(self, results: Results) -> Iterator[Row]:
         conditions = {condition.name: condition for condition in self.conditions(results.settings)}
-        for row in super().rows(results):
-            format, shape = conditions[row["format"]].format, conditions[row["format"]].shape
-            assert format is not None
-            names = {"model": row["model"], "format": format.name, "claims": _sets(shape_name(shape)) if shape else OWN}
-            yield names | row | names
+        for model, sources in results.study.interventions[self.name].items():
+            for name, source in sources.items():
+                format, shape, claims = conditions[name].format, conditions[name].shape, results.open(model, source)
+                assert format is not None
+                names, charts = {"model": model, "format": format.name, "claims": OWN}, _OWN_CHARTS
+                if shape:
+                    origin = drawn_origin(results, results[model, Condition.of(format)], claims)
+                    names["claims"] = _sets(shape_name(shape))
+                    charts = {"charts": origin.phrase, "charts_label": f"{origin.name} ({shape_name(shape)})"}
+                yield from (names | row | charts for row in method_rows(results, claims))
 
 
 REPAIRS = Repair()
@@ -86,6 +92,8 @@ def _sets(shape: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class RepairFiles(Output):
+    """The repairs that were chosen on the study's own claims, as files for `routeprobe.repaired`."""
+
     def paths(self, settings: Settings) -> list[str]:
         return [f"repairs/{model}/{one.name}.safetensors" for model in settings.models for one in settings.intervened]
 
@@ -97,49 +105,55 @@ class RepairFiles(Output):
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    """One sentence per model, about its first diagnosed format besides the reference. The others are the details."""
+    """Yield a sentence per model on the study's own claims, in the first format besides the reference.
+
+    The other runs are its details. A run is held only against a diagnosis of the same charts.
+    """
     diagnoses = {}
     if results.settings.diagnosis.enabled:
-        for row in results.table(diagnosis.rows).to_dict("records"):
-            names = row["model"], row["format"]
-            diagnoses[*names, _sets(row["shape"])] = row["diagnosis"]
-            diagnoses.setdefault((*names, OWN), row["diagnosis"])
+        for row in results.table(diagnosis.rows).dropna(subset="answered").to_dict("records"):
+            claims = OWN if row["origin"] == OWN else _sets(row["shape"])
+            diagnoses[row["model"], row["format"], claims] = row["diagnosis"]
     for model, part in results.table(REPAIRS.rows).groupby("model", sort=False):
-        sentences = {
-            names: agreement(diagnoses.get((model, *names)), rows.to_dict("records"))
-            for names, rows in part.groupby(["format", "claims"], sort=False)
+        said = {
+            (
+                format,
+                claims,
+            ): f"On {charts}: {agreement(diagnoses.get((model, format, claims)), rows.to_dict('records'))}"
+            for (format, claims, charts), rows in part.groupby(["format", "claims", "charts"], sort=False)
         }
-        lead = min(sentences, key=lambda names: names[0] == results.settings.reference)
-        details = [f"{_title(results, *names)}: {said}" for names, said in sentences.items() if names != lead]
-        yield Finding(f"{model}, {_title(results, *lead)}", sentences[lead], details)
+        lead = min(said, key=lambda run: (run[1] != OWN, run[0] == results.settings.reference))
+        details = [f"{_title(results, *run)}. {sentence}" for run, sentence in said.items() if run != lead]
+        yield Finding(f"{model}, {_title(results, *lead)}", said[lead], details)
 
 
-def _title(results: Results, format: Any, claims: Any) -> str:
-    return f"{results.labels[format]}, " + ("the study's own claims" if claims == OWN else f"the diagnosis's {claims}")
+def _title(results: Results, format: Hashable, claims: Hashable) -> str:
+    label = results.labels[str(format)]
+    return label if claims == OWN else f"{label}, {claims}"
 
 
 def draw(results: Results) -> Canvas:
+    """Draw a panel for each model, format and kind of charts, with each method's accuracy and its controls."""
     style, table = results.style, results.table(REPAIRS.rows)
     formats, parts = list(table["format"].unique()), table.groupby(["model", "claims"], sort=False)
-    figure, grid = style.panels(len(parts), len(formats), width=3.1, height=2.0, sharex=True, sharey=True)
-    for line, ((model, claims), part) in zip(grid, parts, strict=True):
+    figure, grid = style.panels(len(parts), len(formats), width=3.4, height=2.0, sharex=True, sharey=True)
+    for line, ((model, _), part) in zip(grid, parts, strict=True):
         for axes, format in zip(line, formats, strict=True):
             if (rows := part[part["format"] == format]).empty:
                 style.say(axes, "This format has no such sets.")
                 continue
             _draw_run(results, axes, rows, format)
-            axes.set_title(f"{model}\n{_title(results, format, claims)}")
+            axes.set_title(f"{model}, {results.labels[format]}\non {rows['charts_label'].iloc[0]}")
     for axes in grid[-1]:
         axes.set(xlabel="Held-out accuracy (%)", xlim=(min(35, axes.get_xlim()[0]), 103))
-    style.legend(
-        figure,
-        (),
-        style.entry("Repaired", marker="o"),
-        style.entry("Before", ls=(0, (4, 3)), lw=0.7),
-        *[style.entry("Reference format", ls=":")] * bool(table["reference_before"].notna().any()),
-        style.entry("Random control", marker="x", ls=""),
-        style.entry("Mismatched evidence", marker="o", mfc="none", ls=""),
-    )
+    entries = {
+        "accuracy_after": style.entry("Repaired", marker="o"),
+        "accuracy_before": style.entry("Before", ls=(0, (4, 3)), lw=0.7),
+        "reference_before": style.entry("Reference format", ls=":"),
+        "accuracy_random": style.entry("Random control", marker="x", ls=""),
+        "accuracy_mismatched": style.entry("Mismatched evidence", marker="o", mfc="none", ls=""),
+    }
+    style.legend(figure, (), *(entry for column, entry in entries.items() if table[column].notna().any()))
     return figure
 
 
@@ -167,10 +181,11 @@ DECLARED = [
         place=1,
         applies=REPAIRS.applies,
         title="Does a repair bring the answers back?",
-        caption="Each method's settings are chosen on half of the groups, and its forced answers are scored on the "
-        "other half. Lines are 95% intervals of the change. A real repair beats both the same change in a random "
-        "direction or window, and itself under another group's evidence. The readout answers with a probe and repairs "
-        "nothing: it shows how much the last token holds.",
+        caption="A repair changes the model's computation at prediction time. Its settings are chosen on half of the "
+        f"groups of claims, and scored on the held-out half. {FORCED} Lines are 95% intervals of the change. A real "
+        "repair beats the random control, which is the same change in a random direction or in other layers. It also "
+        "beats itself under mismatched evidence, which is another group's. The readout answers with a linear probe and "
+        "repairs nothing: it shows how much the prompt's last token holds. Each panel names its charts.",
         draw=draw,
     ),
     Table(
@@ -179,15 +194,18 @@ DECLARED = [
         place=2,
         applies=REPAIRS.applies,
         title="Repairs",
-        caption="Accuracy of the forced answer on held-out groups (%), with its change (points), the share of the gap "
-        "to the reference format that is closed (%), the accuracy under each control, and the change in the reference "
-        "format under the same repair. Steering that writes puts the probe's answer into the output, and says nothing "
-        f"about the model's own circuits. Holm's correction is over a run's methods. {INTERVALS}",
+        caption="Accuracy (%) on held-out groups of claims before and after each repair, and its change in points. "
+        f"{FORCED} A repair works if it gains (Holm p, corrected over the methods on those charts) and does better "
+        "with a claim's own evidence than with another group's (Mismatched). Gap closed is the share (%) of the gap to "
+        "the reference format, and Reference what the same repair does to that format's accuracy. Random is the same "
+        "change in a random direction or in other layers. Steering that writes puts a probe's answer into the output, "
+        "and says nothing about the model's own circuits. The readout is that probe alone, and no repair. "
+        f"{INTERVALS}",
         rows=REPAIRS.rows,
         findings=findings,
         columns=[
             FORMAT,
-            Column("Claims", "claims", None),
+            Column("Charts", "charts_label", None),
             named("Method", "method", METHODS),
             Column("Before", "accuracy_before"),
             Column("After", "accuracy_after"),
@@ -196,6 +214,7 @@ DECLARED = [
             Column("Gap closed", "gap_closed"),
             Column("Random", "accuracy_random"),
             Column("Mismatched", "accuracy_mismatched"),
+            Column("Mismatched p", "p_mismatched", p_value),
             Column("Reference", "reference_change", points),
             Column("Settings", "settings", None),
         ],

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from routeprobe.outputs.columns import NOT_MADE
 from routeprobe.repair.chosen import Chosen
 from routeprobe.repair.methods import METHODS
 from routeprobe.results.results import Results, Row
@@ -14,23 +15,37 @@ from routeprobe.stats.sign_flips import ALPHA, p_of_largest, sign_vectors, signe
 from routeprobe.stats.significance import with_holm
 from routeprobe.store.activations import ClaimsView
 
+NO_MISMATCH = (
+    "The claims all have the same evidence, so a gain can't be tested against mismatched evidence, and no repair can "
+    "be shown to work."
+)
+
 
 def chosen_in(claims: ClaimsView) -> Chosen:
+    """Return what the search behind this file chose."""
     return Chosen.model_validate_json(claims.attributes["chosen"])
 
 
 def method_rows(results: Results, claims: ClaimsView) -> Iterator[Row]:
-    """Holm's correction is over the run's methods."""
+    """Yield a row for each method, with Holm's correction over the methods that were tested."""
     held_out, chosen = _HeldOut(results, claims), chosen_in(claims)
     for row in with_holm({"method": method} | held_out.columns(method) for method in METHODS):
         repair = chosen.repairs.get(row["method"])
-        # A gain that wrong evidence gives too comes from the wording, or from the commoner label.
-        needs_evidence = not row["p_mismatched"] > ALPHA
         yield row | {
-            "works": bool(row["p_holm"] <= ALPHA and needs_evidence),
+            # A gain that wrong evidence gives too comes from the wording, or from the commoner label.
+            # A test that was not made is NaN, which is not at most alpha.
+            "works": bool(row["p_holm"] <= ALPHA and row["p_mismatched"] <= ALPHA),
             "is_default": row["method"] == next(iter(chosen.repairs)),
             "settings": str(repair or "does not apply"),
+            NOT_MADE: _why_not_made(row),
         }
+
+
+def _why_not_made(row: Row) -> str:
+    if np.isnan(row["p"]):
+        return f"{METHODS[row['method']]} has no setting to try on this format and model."
+    reasons = {"p_mismatched": NO_MISMATCH, "auroc_after": "The held-out claims have one label, so there is no AUROC."}
+    return " ".join(reason for column, reason in reasons.items() if np.isnan(row[column]))
 
 
 class _HeldOut:
