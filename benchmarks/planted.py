@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# How many tables have so many (supported, refuted) claims, among the 162 SciTab claims of docs/results.md.
+# How many tables have so many (true, false) claims, among the 162 SciTab claims of docs/results.md.
 TABLES = {(1, 1): 23, (2, 2): 7, (4, 4): 4, (2, 1): 4, (1, 0): 4, (3, 3): 3, (3, 2): 2, (6, 6): 1}
 # Set so that, with no signal, probes behave as on SmolVLM's real states: a controlled AUROC near 0.65, a standard
 # error of the gain near 0.03, and scores that correlate near 0.8 between neighbouring layers.
@@ -17,8 +17,8 @@ SIGNAL = 2.57  # Raises the controlled AUROC, at the chosen layer, to about 0.85
 
 
 def scitab_structure() -> tuple[np.ndarray, np.ndarray]:
-    """Labels and groups."""
-    tables = [[1] * supported + [0] * refuted for (supported, refuted), count in TABLES.items() for _ in range(count)]
+    """Return labels and groups, each (claims,), laid out as SciTab's are."""
+    tables = [[1] * true + [0] * false for (true, false), count in TABLES.items() for _ in range(count)]
     return np.concatenate(tables), np.repeat(np.arange(len(tables)), [len(table) for table in tables])
 
 
@@ -39,6 +39,7 @@ class PlantedModel:
         self._signal = self._signs * signal * np.sin(np.linspace(0, 0.75 * np.pi, layers))[:, None, None]
 
     def states(self, pooling: str, is_mismatched: bool = False, signal: float = 0.0) -> np.ndarray:
+        """Return one pooling's states, with a label signal of this strength."""
         tables = self._tables[pooling][:, self._wrong_tables if is_mismatched else self.groups]
         return self._words + tables + RUN_NOISE * self._noise(len(self.labels)) + signal * self._signal
 
@@ -50,6 +51,8 @@ class PlantedModel:
 
 
 class Claims(NamedTuple):
+    """A design: each claim's label, and the numbers of its group, wording and table, all (claims,)."""
+
     labels: np.ndarray
     groups: np.ndarray
     wordings: np.ndarray
@@ -58,25 +61,28 @@ class Claims(NamedTuple):
 
 
 def counterbalanced_sets(count: int) -> Claims:
+    """Return so many sets of two wordings crossed with two tables."""
     groups = np.repeat(np.arange(count), 4)
     wordings, tables = np.tile([0, 1, 0, 1], count), np.tile([0, 0, 1, 1], count)
     return Claims((wordings == tables).astype(int), groups, 2 * groups + wordings, 2 * groups + tables, True)
 
 
 def claims_on_tables(sizes: list[int]) -> Claims:
-    """So many claims on each table, supported and refuted in turn."""
+    """Return so many claims on each table, false and true in turn."""
     groups = np.repeat(np.arange(len(sizes)), sizes)
     places = np.arange(len(groups))
     return Claims(places % 2, groups, places, groups, False)
 
 
 def with_one_label_groups(claims: Claims) -> Claims:
-    """Every other group gets a single label."""
+    """Return the design with a single label in every other group."""
     labels = np.where(claims.groups % 2, claims.groups // 2 % 2, claims.labels)
     return claims._replace(labels=labels, is_counterbalanced=False)
 
 
 class Plant(NamedTuple):
+    """What is planted in the states."""
+
     mean: float = 0.0
     last: float = 0.0
     """The signal in each pooling, which only true evidence brings."""
@@ -97,12 +103,12 @@ _SIGNAL_BY_LAYER = np.array([0, 0, 0.4, 0.8, 1, 0.7])[:, None, None]
 
 
 def held_out_states(generator: str, claims: Claims, plant: Plant, seed: int) -> tuple[States, States]:
-    """States under true and under mismatched evidence, in single precision.
+    """Return each pooling's states, (layers, claims, width), under true and under mismatched evidence.
 
-    In `skewed`, wording, table and heavy-tailed noise add up, and most of their variance lies in a few directions.
-    In `network`, a random residual network mixes them, so that claim and table interact without regard to the label.
-    Both have features of very different sizes, a constant first layer at the last token, and a signal whose strength
-    varies by group.
+    In `skewed`, wording, table and heavy-tailed noise add up, and most of their variance lies in a few directions. In
+    `network`, a random residual network mixes them, so that claim and table interact without regard to the label. Both
+    have features of very different sizes, a constant first layer at the last token, and a signal whose strength varies
+    by group.
     """
     # One model for all seeds, so that intervals have one truth to cover.
     model, rng = np.random.default_rng(GENERATORS.index(generator)), np.random.default_rng([seed, 7])

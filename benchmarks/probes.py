@@ -18,17 +18,19 @@ DEPTHS = {"early": 1, "middle": 13, "late": 25}
 
 
 def wide_states(claims: ClaimsView, pooling: str, first_layer: int) -> np.ndarray:
-    """Six of SmolVLM's layers side by side are 3,456 wide, about as one layer of a 7B model is."""
+    """Return six of SmolVLM's layers side by side: (claims, 3456), about as wide as one layer of a 7B model."""
     return np.hstack([claims.states(pooling, layer) for layer in range(first_layer, first_layer + 6)]).astype(float)
 
 
 def scikit_learn_loop(X: np.ndarray, y: np.ndarray, folds: Sequence[int], **options: object) -> np.ndarray:
+    """Return the leave-one-out scores of the rows in `folds`, from one scikit-learn fit each."""
     probe = LogisticRegression(**{"C": 1.0, "max_iter": 1000} | options)
     with warnings.catch_warnings(action="ignore"):
         return np.array([probe.fit(np.delete(X, n, 0), np.delete(y, n)).decision_function(X[[n]])[0] for n in folds])
 
 
 def converged_loop(X: np.ndarray, y: np.ndarray, folds: Sequence[int], C: float = 1.0) -> np.ndarray:
+    """Return those scores at the probe's optimum."""
     # Rotated onto its own span, the problem is small enough for scikit-learn's Newton solver to finish.
     left, singular, _ = svd(X - X.mean(axis=0), full_matrices=False)
     return scikit_learn_loop(left * singular, y, folds, C=C, solver="newton-cholesky", tol=1e-13)
@@ -54,6 +56,7 @@ def _compare(X: np.ndarray, y: np.ndarray, scores: np.ndarray, seconds: Seconds,
 
 
 def probe(bench: Bench) -> Iterator[str]:
+    """Yield the exact solver's time and error at three depths of each pooling."""
     claims, ratios = bench.real_states("basic_chart"), []
     for pooling in ("mean", "last"):
         for depth, layer in DEPTHS.items():
@@ -65,7 +68,7 @@ def probe(bench: Bench) -> Iterator[str]:
 
 
 def probe_large(bench: Bench) -> Iterator[str]:
-    """Ten conditions of the same claims stand in for ten times the claims."""
+    """Yield the same for ten times the claims, which ten conditions stand in for."""
     conditions = [*BUILT_IN_FORMATS, *(f"{name}_mismatched" for name in BUILT_IN_FORMATS)]
     views = [bench.real_states(condition) for condition in conditions]
     X = np.vstack([wide_states(claims, "mean", DEPTHS["middle"]) for claims in views])

@@ -19,7 +19,7 @@ from routeprobe.store.keyed import Source
 
 
 class KeepCrossGrams(Task):
-    """Writes the product of each pair of `cross_factors`, as `<pooling>/<layer>/<place>`."""
+    """The job that stores the product of each pair of `cross_factors`, as `<pooling>/<layer>/<place>`."""
 
     sources: list[Source]
     layers: list[int]
@@ -42,7 +42,7 @@ class KeepCrossGrams(Task):
 
 
 def cross_factors(formats: Sequence[Features], folds: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """By fold and then by format, the other formats' held-out rows, and its own training rows as columns."""
+    """Yield by fold and format the other formats' held-out rows, (rows, width), and its own, (width, trained)."""
     training = outer_training_folds(folds)
     versions = [standardized(centred(one.states), training) for one in formats]
     for trained, *scaled in zip(training, *versions, strict=True):

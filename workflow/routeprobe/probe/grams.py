@@ -20,9 +20,10 @@ _UNSCALED = "unscaled"
 
 
 class KeepGrams(Task):
-    """Writes the lower triangles `<pooling>/<layer>/unscaled` and `<pooling>/<layer>/<training rows>`.
+    """The job that stores one file's Gram matrices, as lower triangles.
 
-    Each training fold of the controlled protocol has its own scaler, and so its own matrix.
+    They are named `<pooling>/<layer>/unscaled` and `<pooling>/<layer>/<training rows>`, since each training fold of the
+    controlled protocol has its own scaler.
     """
 
     source: Source
@@ -48,11 +49,13 @@ class KeepGrams(Task):
 
 
 class KeptGrams:
+    """The Gram matrices that `KeepGrams` stored."""
+
     def __init__(self, path: Path, claims: ClaimsView) -> None:
         self._triangles, self._claims = Numbers(path), claims
 
     def features(self, pooling: str, layer: int) -> Features:
-        """They go back to the states for whatever was not kept."""
+        """Return one layer's features, which go back to the states for whatever was not kept."""
         read = partial(self._claims.states, pooling, layer)
         return _KeptFeatures(read, lambda name: self._gram(f"{pooling}/{layer}/{name}"))
 

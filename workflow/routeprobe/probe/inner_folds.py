@@ -13,9 +13,10 @@ from routeprobe.store.keyed import Source, write_arrays
 
 
 class InnerFolds(Task):
-    """Writes `<condition>/<pooling>` arrays of AUROCs, (layers, folds), always by the exact solver.
+    """The job that scores each layer within each training fold, always by the exact solver.
 
-    The conditions that show one kind of evidence share a job, which keeps a cluster's jobs few.
+    It writes `<condition>/<pooling>` arrays of AUROCs, (layers, folds). The conditions that show one kind of evidence
+    share a job, which keeps a cluster's jobs few.
     """
 
     sources: dict[str, Source]
@@ -27,7 +28,7 @@ class InnerFolds(Task):
         probe, results = Probe(self.controls.C, True), {}
         for name, source in self.sources.items():
             claims = source.open(self.output)
-            if (folds := self.controls.assign_folds(claims)) is None:
+            if (folds := self.controls.split.assign(claims)) is None:
                 continue
             kept, labels = KeptGrams(self.output / self.grams[name], claims), claims.labels[:, None]
             with fitting(claims):

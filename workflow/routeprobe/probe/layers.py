@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from routeprobe.config.settings import ProbeSettings
 from routeprobe.core.task import Task
@@ -18,7 +18,10 @@ from routeprobe.store.keyed import Source, write_arrays
 
 
 class ProbeLayers(Task):
-    """Writes `<pooling>/<name>` arrays with a row per layer. The controlled ones are absent with too few groups."""
+    """The job that fits both protocols' probes on a block of layers.
+
+    It writes `<pooling>/<name>` arrays with a row per layer. The controlled ones are absent with too few groups.
+    """
 
     source: Source
     grams: str
@@ -33,10 +36,10 @@ class ProbeLayers(Task):
         protocols = {
             "paper": (self.probe.standardize, paper_folds(claims.labels, self.probe.folds, self.controls.seed))
         }
-        if self.is_controlled and (outer_folds := self.controls.assign_folds(claims)) is not None:
+        if self.is_controlled and (outer_folds := self.controls.split.assign(claims)) is not None:
             protocols["controlled"] = (True, outer_folds)
         kept = KeptGrams(self.output / self.grams, claims)
-        results: dict[str, list[Any]] = defaultdict(list)
+        results: dict[str, list[ArrayLike]] = defaultdict(list)
         with fitting(claims):
             for layer in self.layers:
                 for pooling in distinct_poolings(claims):

@@ -9,6 +9,7 @@ MAX_KEPT_BYTES = 4_000_000
 
 
 def require_practical(claim_count: int, probe: ProbeSettings) -> None:
+    """Refuse leave-one-out on more claims than it can finish."""
     if probe.folds is None and claim_count > MAX_LEAVE_ONE_OUT:
         raise InputError(
             f"leave-one-out is limited to {MAX_LEAVE_ONE_OUT:,} claims, and the dataset has {claim_count:,}. "
@@ -17,5 +18,5 @@ def require_practical(claim_count: int, probe: ProbeSettings) -> None:
 
 
 def is_worth_keeping(claim_count: int, triangles: int) -> bool:
-    """Of the Gram matrices of one pooling at one layer."""
+    """Return whether so many halves of Gram matrices, those of one pooling at one layer, are small enough."""
     return 4 * claim_count * (claim_count + 1) * triangles <= MAX_KEPT_BYTES

@@ -22,9 +22,10 @@ _NOTHING_TO_SHUFFLE = "No group holds both labels, so a shuffle within groups ch
 
 
 class Permute(Task):
-    """Writes `<pooling>/controlled`, the true labels' AUROC and then each shuffle's, and `<pooling>/paper`.
+    """The job that scores both protocols on shuffled labels.
 
-    The latter is signed, (layers, shuffles). Each is left out where the groups allow too little shuffling.
+    It writes `<pooling>/controlled`, the true labels' AUROC and then each shuffle's, and the signed AUROCs
+    `<pooling>/paper`, (layers, shuffles). Each is left out where the groups allow too little shuffling.
     """
 
     source: Source
@@ -39,7 +40,7 @@ class Permute(Task):
         claims, seed = self.source.open(self.output), self.controls.seed
         shuffles = shuffled_within_groups(claims.labels, claims.groups, self.permutations, seed)
         labellings, few = np.column_stack([claims.labels, shuffles]), shuffles[:, : self.paper_shuffles]
-        folds, outer_folds = paper_folds(claims.labels, self.probe.folds, seed), self.controls.assign_folds(claims)
+        folds, outer_folds = paper_folds(claims.labels, self.probe.folds, seed), self.controls.split.assign(claims)
         paper, controlled = Probe(self.probe.C, self.probe.standardize), Probe(self.probe.C, True)
         kept, results = KeptGrams(self.output / self.grams, claims), {}
         is_tested, is_scored = (not why(claims.labels, claims.groups) for why in (why_no_test, why_no_shuffled_score))

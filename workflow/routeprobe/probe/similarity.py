@@ -10,7 +10,10 @@ from routeprobe.store.keyed import Source, write_arrays
 
 
 class Similarity(Task):
-    """Writes each condition's mean cosine by layer. The last layer is left out, as the final norm rescales it."""
+    """The job that writes each condition's mean cosine with the reference format: (layers,).
+
+    The last layer is left out, as the final norm rescales it.
+    """
 
     reference: Source
     others: dict[str, Source]

@@ -18,7 +18,10 @@ from routeprobe.store.keyed import Numbers, Source, write_arrays
 
 
 class Transfer(Task):
-    """Writes held-out scores by pooling: (layers, trained on, tested on, claims). With too few groups, none."""
+    """The job that tests each format's probes on every format.
+
+    It writes held-out scores by pooling, (layers, trained on, tested on, claims), or none with too few groups.
+    """
 
     sources: list[Source]
     grams: list[str]
@@ -37,7 +40,7 @@ class Transfer(Task):
             formats = [one.features(pooling, layer) for one in kept]
             return transfer_scores(formats, files[0].labels, folds, self.controls.C, products)
 
-        if (folds := self.controls.assign_folds(files[0])) is not None:
+        if (folds := self.controls.split.assign(files[0])) is not None:
             with fitting(files[0]):
                 results = {one: np.stack([scores(one, n, folds) for n in self.layers]) for one in PAPER_POOLINGS}
         write_arrays(target, results)
@@ -46,7 +49,9 @@ class Transfer(Task):
 def transfer_scores(
     formats: Sequence[Matrix], labels: np.ndarray, folds: np.ndarray, C: float, products: Sequence[np.ndarray] = ()
 ) -> np.ndarray:
-    """Each format is standardised on its own training claims, which takes no labels and removes its offset.
+    """Return one layer's held-out scores: (trained on, tested on, claims).
+
+    Each format is standardised on its own training claims, which takes no labels and removes its offset.
 
     `products` are those of `cross_factors`, where they were kept.
     """

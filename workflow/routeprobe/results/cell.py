@@ -22,7 +22,7 @@ CONSTANT_STATE = "The state is the same for every claim in the layers probed."
 
 
 class BestLayer(NamedTuple):
-    """The paper's protocol at its highest corrected AUROC."""
+    """The probe with the highest corrected AUROC under the paper's protocol."""
 
     layer: int
     signed_scores: np.ndarray
@@ -30,28 +30,36 @@ class BestLayer(NamedTuple):
 
     @property
     def flipped(self) -> bool:
+        """Whether the signed AUROC is under 0.5, so that the protocol reverses the probe."""
         return self.signed_auroc < 0.5
 
     @property
     def scores(self) -> np.ndarray:
+        """The held-out scores after any flip: (claims,)."""
         return -self.signed_scores if self.flipped else self.signed_scores
 
     @property
     def predicted(self) -> np.ndarray:
+        """The predicted labels after any flip: (claims,)."""
         return predictions(self.signed_scores) ^ self.flipped
 
 
 class Controlled(NamedTuple):
+    """The controlled probe's held-out scores: (claims,)."""
+
     scores: np.ndarray
     layers: list[int]
     """The layer that each fold chose."""
 
     @property
     def predicted(self) -> np.ndarray:
+        """The predicted labels: (claims,)."""
         return predictions(self.scores)
 
 
 class Cell:
+    """One model under one condition, on the claims that have every format."""
+
     def __init__(self, output: Path, study: Study, model: str, condition: Condition) -> None:
         self._output, self._study, self.model, self.condition = output, study, model, condition
         self._source = study.activations[model][condition.name]
@@ -63,23 +71,26 @@ class Cell:
 
     @cached_property
     def all_claims(self) -> ClaimsView:
-        """With those that lack another format."""
+        """The claims together with those that lack another format."""
         return self._source.open(self._output, paired_only=False)
 
     @cached_property
     def answers(self) -> np.ndarray:
+        """The labels that the model's responses give, or `UNPARSED`: (claims,)."""
         return answers(self.claims, self._study.settings.answers)
 
     @cached_property
     def folds(self) -> np.ndarray | None:
+        """Each claim's fold under the controlled protocol, (claims,), or None where there are no such probes."""
         settings = self._study.settings
-        return Controls.of(settings).assign_folds(self.claims) if settings.controls.enabled else None
+        return Controls.of(settings).split.assign(self.claims) if settings.controls.enabled else None
 
     def probes(self, pooling: str, name: str) -> np.ndarray:
-        """A row per layer."""
+        """Return the array `name` that `ProbeLayers` wrote, which has a row per layer."""
         return self._probes[f"{fitted_pooling(self.claims, pooling)}/{name}"]
 
     def best_layer(self, pooling: str) -> BestLayer:
+        """Return the paper's probe of this pooling. A constant layer is taken only where there is no other."""
         scores = self.probes(pooling, "paper")
         signed = auroc(self.labels, scores)
         place = np.where(self.probes(pooling, "constant"), -1, rounded(np.abs(signed - 0.5))).argmax()
@@ -112,12 +123,14 @@ class Cell:
 
     @property
     def evidence_test(self) -> dict[str, np.ndarray]:
+        """What `EvidenceTests` wrote for this format."""
         tests, own = read_arrays(self._output / self._study.evidence_tests[self.model]), f"{self.condition.name}/"
         return {name.removeprefix(own): value for name, value in tests.items() if name.startswith(own)}
 
     def shuffles(self, pooling: str, protocol: str) -> np.ndarray:
-        path = self._study.permutations.get(self.model, {}).get(self.condition.name)
-        return (read_arrays(self._output / path) if path else {}).get(f"{pooling}/{protocol}", np.empty(0))
+        """Return the AUROCs that `Permute` wrote for this pooling and protocol."""
+        path = self._study.permutations[self.model][self.condition.name]
+        return read_arrays(self._output / path)[f"{pooling}/{protocol}"]
 
     @cached_property
     def _probes(self) -> dict[str, np.ndarray]:

@@ -28,6 +28,8 @@ NO_MISMATCH = "All claims have the same evidence or are in one group, so there i
 
 
 class Results:
+    """What an analysis reads: a study's cells, by model and condition, and the resamples that they share."""
+
     def __init__(self, output: Path, study: Study) -> None:
         self.output, self.study, self.settings = output, study, study.settings
         self.models, self.formats = self.settings.models, self.settings.format_conditions
@@ -43,26 +45,28 @@ class Results:
         return self._cells[names]
 
     def cells(self, conditions: Iterable[Condition]) -> Iterator[Cell]:
-        """By model, for those of the conditions that ran."""
+        """Yield model by model the cells of those conditions that ran."""
         ran = [condition for condition in conditions if condition in self.study.conditions]
         return (self[model, condition] for model in self.models for condition in ran)
 
     @property
     def answered(self) -> Iterator[Cell]:
+        """The cells in which the model wrote a response."""
         return self.cells(condition for condition in self.study.conditions if condition.generates)
 
     @property
     def reference(self) -> Condition | None:
+        """The format that others are compared with, or None where the study does not have it."""
         return reference if (reference := self.settings.reference_condition) in self.formats else None
 
     def open(self, model: str, source: Source) -> ClaimsView:
-        """Another of the model's files, such as an intervention's."""
+        """Return another of the model's files, such as an intervention's."""
         claims = source.open(self.output)
         self._require_same_weights(model, claims)
         return claims
 
     def table(self, rows: Callable[[Results], Iterable[Row]]) -> pd.DataFrame:
-        """Computed once, for the table's file and for every figure that shows it."""
+        """Return these rows as a table, made once for its own file and for every figure that shows it."""
         import pandas as pd
 
         if rows not in self._tables:
@@ -70,6 +74,7 @@ class Results:
         return self._tables[rows]
 
     def bootstrap_of(self, claims: ClaimsView, rows: np.ndarray | slice = slice(None)) -> Bootstrap:
+        """Return the study's resampling of these claims, or of those in `rows`."""
         controls = self.settings.controls
         return Bootstrap(claims.labels[rows], claims.groups[rows], controls.bootstrap, controls.seed)
 
@@ -81,6 +86,7 @@ class Results:
 
     @cached_property
     def bag_of_words(self) -> Estimate:
+        """The held-out AUROC of a probe on the claims' words."""
         from routeprobe.stats.bag_of_words import bag_of_words_scores
 
         cell = self[self.models[0], CLAIM_ONLY]
@@ -97,11 +103,13 @@ class Results:
 
     @cached_property
     def style(self) -> Style:
+        """The look of this study's figures."""
         from routeprobe.results.style import Style
 
         return Style([format.name for format in self.formats], self.labels)
 
     def require_same_claims(self, claims: ClaimsView) -> None:
+        """Refuse a file whose claims, labels or groups differ from the study's."""
         if any(not np.array_equal(claims.read(name), self.first.read(name)) for name in ("claim_id", "label", "group")):
             raise InputError(f"{claims.path} and {self.first.path} hold different claims. Delete the older one.")
 

@@ -7,7 +7,10 @@ _DECIMALS = 9
 
 
 def auroc(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Signed, with ties counted as half. Claims are the last axis of both, and the other axes broadcast."""
+    """Return the signed AUROC, with ties counted as half.
+
+    Claims are the last axis of both arrays, and the other axes broadcast.
+    """
     labels, scores = np.broadcast_arrays(labels, rounded(scores))
     order = np.argsort(scores, axis=-1)
     ascending, positive = np.take_along_axis(scores, order, -1), np.take_along_axis(labels, order, -1)
@@ -24,8 +27,10 @@ def auroc(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:
+    """Return the scores without the solver's rounding error, so that equal ones tie."""
     return np.round(scores, _DECIMALS)
 
 
 def predictions(scores: np.ndarray) -> np.ndarray:
+    """Return the label that each score stands for: 1 above zero, and 0 otherwise."""
     return (rounded(scores) > 0).astype(int)

@@ -8,7 +8,10 @@ from sklearn.pipeline import make_pipeline
 
 
 def bag_of_words_scores(claims: np.ndarray, labels: np.ndarray, folds: np.ndarray, C: float) -> np.ndarray:
-    """Held-out scores from which words a claim holds. They are left unscaled, as scaling would favour rare words."""
+    """Return held-out scores, (claims,), from which words each claim holds.
+
+    The counts are left unscaled, as scaling would favour rare words.
+    """
     words = CountVectorizer(binary=True, token_pattern=r"\w+|[^\w\s]")
     probe = make_pipeline(words, LogisticRegression(C=C, tol=1e-8, max_iter=10_000))
     return cross_val_predict(probe, list(claims), labels, cv=PredefinedSplit(folds), method="decision_function")

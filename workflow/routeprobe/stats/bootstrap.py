@@ -43,13 +43,16 @@ class Estimate:
         return Estimate(self.value - other.value, self.draws - other.draws, self.groups, widening, bounds, reason)
 
     def of_probe(self) -> "Estimate":
+        """Return this estimate widened as a probe's at a chosen layer."""
         return replace(self, widening=CHOSEN_LAYER_WIDENING)
 
     def of_fixed_layer(self) -> "Estimate":
+        """Return this estimate widened as a probe's at a fixed layer."""
         return replace(self, widening=FIXED_LAYER_WIDENING)
 
     @property
     def error(self) -> float:
+        """The widened standard error."""
         draws = self.draws[np.isfinite(self.draws)]
         if self.not_made or not draws.size:
             return np.nan
@@ -57,6 +60,7 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The 95% t interval, cut to the score's bounds."""
         reach = stdtrit(self.groups - 1, 0.975) * self.error
         low, high = np.clip([self.value - reach, self.value + reach], *self.bounds)
         return float(low), float(high)
@@ -67,10 +71,11 @@ class Estimate:
         return 2 * float(stdtr(self.groups - 1, -abs(round(self.value, 12)) / (self.error + 1e-12)))
 
     def detectable(self, level: float) -> float:
-        """The effect that a one-sided test at this level finds four times in five."""
+        """Return the effect that a one-sided test at this level finds four times in five."""
         return float((stdtrit(self.groups - 1, 1 - level) + stdtrit(self.groups - 1, 0.8)) * self.error)
 
     def columns(self, name: str) -> dict[str, float]:
+        """Return a table's columns `<name>`, `<name>_low` and `<name>_high`."""
         low, high = self.interval
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
@@ -80,7 +85,7 @@ UNDEFINED = Estimate.missing("")
 
 
 def ratio_columns(name: str, part: Estimate, whole: Estimate) -> dict[str, float]:
-    """A ratio with its percentile interval. Undefined unless the denominator is clear of zero."""
+    """Return the columns of a ratio and its percentile interval, which are NaN unless `whole` is clear of zero."""
     value = low = high = np.nan
     if whole.interval[0] > 1e-4 or whole.interval[1] < -1e-4:
         usable = np.abs(whole.draws) > 0
@@ -92,6 +97,8 @@ def ratio_columns(name: str, part: Estimate, whole: Estimate) -> dict[str, float
 
 
 class Bootstrap:
+    """Resamples of whole groups, and the scores that are estimated from them. All arrays are (claims,)."""
+
     def __init__(self, labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> None:
         codes = group_codes(groups)
         self.labels, self.groups = labels, int(codes.max()) + 1
@@ -101,23 +108,29 @@ class Bootstrap:
         self._groups_per_label = min(len(np.unique(codes[labels == label])) for label in (0, 1))
 
     def share(self, is_true: np.ndarray) -> Estimate:
+        """Return the share of claims for which `is_true` holds."""
         return self._estimate(self._weights @ is_true, self._weights.sum(axis=1))
 
     def mean(self, values: np.ndarray) -> Estimate:
+        """Return the mean over claims."""
         return replace(self.share(values), bounds=(-np.inf, np.inf))
 
     def balanced_mean(self, values: np.ndarray) -> Estimate:
-        """Both labels weigh the same, so a lean towards the commoner one does not pass for being right."""
+        """Return the mean of the labels' means, in which a lean towards the commoner label does not pass for skill."""
         members = [self.labels == label for label in np.unique(self.labels)]
         means = [self._estimate(self._weights @ (values * member), self._weights @ member) for member in members]
         value, draws = np.mean([mean.value for mean in means]), np.mean([mean.draws for mean in means], axis=0)
         return replace(means[0], value=float(value), draws=draws, bounds=(-np.inf, np.inf))
 
     def accuracy(self, predicted: np.ndarray) -> Estimate:
+        """Return the share of predictions that equal the label."""
         return self.share(predicted == self.labels)
 
     def macro_f1(self, predicted: np.ndarray) -> Estimate:
-        """An unparsed answer is a miss for recall, and counts against neither label's precision."""
+        """Return the mean of the two labels' F1.
+
+        An unparsed answer is a miss for recall, and counts against neither label's precision.
+        """
         total = np.zeros(len(self._weights))
         for label in (0, 1):
             is_said, is_true = predicted == label, self.labels == label
@@ -126,6 +139,7 @@ class Bootstrap:
         return self._estimate(total, np.ones(len(total)))
 
     def auroc(self, scores: np.ndarray) -> Estimate:
+        """Return the signed AUROC, with ties counted as half."""
         if not self._groups_per_label:
             return Estimate.missing("An AUROC needs claims of both labels.")
         if np.isnan(scores).any():

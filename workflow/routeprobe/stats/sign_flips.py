@@ -10,7 +10,10 @@ _TIE = 1e-4  # The statistics have a standard deviation near 1, and are summed i
 
 
 def sign_vectors(groups: int, seed: int, draws: int = _DRAWS) -> np.ndarray:
-    """(vectors, groups), with the observed signs first. Where `draws` is enough for all of them, each comes once."""
+    """Return vectors of +1 and -1, (vectors, groups), with the observed signs first.
+
+    Where `draws` is enough for all of them, each comes once.
+    """
     if 2**groups <= 2 * (draws + 1):
         is_flipped = np.arange(2**groups)[:, None] >> np.arange(groups) & 1
     else:
@@ -20,16 +23,20 @@ def sign_vectors(groups: int, seed: int, draws: int = _DRAWS) -> np.ndarray:
 
 
 def signed_sums(scores: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """For each sign vector, how far the groups' scores lean above zero."""
+    """Return how far the `scores`, (groups,), lean above zero under each sign vector: (vectors,)."""
     return signs @ _unit(scores)
 
 
 def agreements(products: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """For each sign vector, how far different groups point the same way, given their (groups, groups) products."""
+    """Return how far different groups point the same way under each sign vector: (vectors,).
+
+    `products` are the groups' inner products, (groups, groups).
+    """
     return np.einsum("ij,ij->i", signs @ _unit(between_groups(products)), signs)
 
 
 def between_groups(products: np.ndarray) -> np.ndarray:
+    """Return the products, (groups, groups), with zero for each group's product with itself."""
     return products - np.diag(products.diagonal())
 
 

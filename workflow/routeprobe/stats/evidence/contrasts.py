@@ -1,4 +1,4 @@
-"""Reduce a layer to one vector per group: how its supported claims' states differ from its refuted claims'."""
+"""Reduce a layer to one vector per group: how its true claims' states differ from its false claims'."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 @dataclass(frozen=True)
 class Contrasts:
+    """One layer's direction from label 0 to label 1 in each group, with each feature's noise, (width,)."""
+
     values: np.ndarray
     """(groups, width)."""
     background: np.ndarray
@@ -22,22 +24,24 @@ class Contrasts:
     """The size under which a feature's contrasts could be rounding error."""
 
     def less(self, other: "Contrasts", times: float = 1.0) -> "Contrasts":
+        """Return these contrasts less `times` the other's."""
         rounding = self.rounding + abs(times) * other.rounding
         values = _without_rounding(self.values - times * other.values, rounding)
         return Contrasts(values, (self.background + other.background) / 2, rounding)
 
     def scales(self) -> tuple[np.ndarray, np.ndarray]:
-        """Two multipliers that put features on one footing. Neither changes when a group's contrast is negated.
+        """Return two multipliers, each (width,), that put features on one footing.
 
-        The first evens out the contrasts' own size, which suits a signal spread over many features but flattens one
-        that sits in a few. The second evens out the background, and lets such a signal stand out.
+        Neither changes when a group's contrast is negated. The first evens out the contrasts' own size, which suits a
+        signal spread over many features but flattens one that sits in a few. The second evens out the background, and
+        lets such a signal stand out.
         """
         size = np.square(self.values).mean(axis=0)
         return _inverse_root(size), _inverse_root(self.background + size / 100)
 
 
 def contrast_weights(labels: np.ndarray, groups: np.ndarray) -> csr_array:
-    """(groups with both labels, claims): labels centred within the group, at unit length."""
+    """Return the labels centred within each group, at unit length: (groups with both labels, claims)."""
     codes = group_codes(groups)
     centred = labels - (np.bincount(codes, labels) / np.bincount(codes))[codes]
     rows = np.flatnonzero(centred)
@@ -47,7 +51,7 @@ def contrast_weights(labels: np.ndarray, groups: np.ndarray) -> csr_array:
 
 
 def contrasts(states: np.ndarray, weights: csr_array) -> Contrasts:
-    """`states` is one layer, (claims, width)."""
+    """Return the contrasts of one layer's states, (claims, width), under `contrast_weights`."""
     centre = states.mean(axis=0, dtype=float)
     centred = states - centre
     values, variance = weights @ centred, np.einsum("ij,ij->j", centred, centred) / len(states)
@@ -59,7 +63,7 @@ def contrasts(states: np.ndarray, weights: csr_array) -> Contrasts:
 
 
 def ridge_inverse(rows: np.ndarray) -> np.ndarray:
-    """The inverse of the rows' products with each other, under a penalty of their mean squared length."""
+    """Return the inverse of the rows' products, (rows, rows), under a penalty of their mean squared length."""
     products = rows @ rows.T
     return Ridge(products, products.diagonal().mean() or 1.0, has_intercept=False).inverse
 

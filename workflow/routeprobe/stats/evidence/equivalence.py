@@ -20,7 +20,7 @@ class Effect(NamedTuple):
 
 
 def effect(layer: Contrasts, true: Contrasts) -> Effect:
-    """`layer`'s effect, measured against the noise of the states under true evidence."""
+    """Return `layer`'s effect, measured against the noise of the states under true evidence."""
     scale = true.scales()[1]
     scaled, yardstick = layer.values * scale, true.values * scale
     if not yardstick.any():
@@ -36,7 +36,7 @@ def effect(layer: Contrasts, true: Contrasts) -> Effect:
 
 
 def gain_or_more(true: Contrasts, mismatched: Contrasts) -> Effect:
-    """The gain's effect, or the whole effect under true evidence where that is likely to be the tighter bound.
+    """Return the gain's effect, or the whole effect under true evidence where that is likely to be the tighter bound.
 
     Subtracting mismatched states takes the wording out and brings their noise in. With little wording, that is a loss.
     """
@@ -45,7 +45,7 @@ def gain_or_more(true: Contrasts, mismatched: Contrasts) -> Effect:
 
 
 def equivalence_p(mean: Sequence[Effect], last: Sequence[Effect], groups: int) -> float:
-    """Against "some layer's last token has half the effect of the mean pool's best layer, or more".
+    """Return the p-value against "some layer's last token has half of the mean pool's best effect, or more".
 
     Every layer has to pass, so the largest p-value stands for all with no correction.
     """

@@ -12,7 +12,7 @@ from routeprobe.stats.sign_flips import agreements, p_of_largest, sign_vectors
 
 
 def swap_test(states: ArrayLike, y: ArrayLike, groups: ArrayLike, seed: int = 0) -> float:
-    """The p-value against "supported and refuted claims differ in no direction that the groups share".
+    """Return the p-value against "true and false claims differ in no direction that the groups share".
 
     `states` is (claims, width) or (layers, claims, width), and the p-value allows for the search over layers.
     `y` holds 0 and 1, booleans, or "Refuted" and "Supported". Groups with one label are left out.
@@ -33,7 +33,10 @@ def swap_test(states: ArrayLike, y: ArrayLike, groups: ArrayLike, seed: int = 0)
 
 
 def swap_statistics(layer: Contrasts, signs: np.ndarray) -> Iterator[np.ndarray]:
-    """Swapping a set's two tables negates its contrast, so a sign vector stands for a choice of swaps."""
+    """Yield for each scaling how far the groups' contrasts agree, by sign vector: (vectors,).
+
+    Swapping a set's two tables negates its contrast, so a sign vector stands for a choice of swaps.
+    """
     for scale in layer.scales():
         # Off its diagonal, this is the groups' products after whitening. Real states have a few directions of large
         # noise, which would drown plain products.

@@ -36,10 +36,11 @@ def evidence_test(
     is_counterbalanced: bool,
     seed: int,
 ) -> dict[str, np.ndarray]:
-    """States are (layers, claims, width), under "mean" and "last". The result holds scalars, for `verdicts.decide`.
+    """Return the p-values and checks that `verdicts.decide` reads, as named scalars.
 
-    `groups` counts those with both labels, and with too few there is nothing else. `mean_p`, `last_p` and
-    `equivalence_p` are not corrected for the study's other tests.
+    States are (layers, claims, width), under "mean" and "last". In the result, `groups` counts those with both labels,
+    and with too few there is nothing else. `mean_p`, `last_p` and `equivalence_p` are not corrected for the study's
+    other tests.
     """
     weights = contrast_weights(labels, groups)
     count = weights.shape[0]
@@ -61,7 +62,7 @@ def evidence_test(
 
 
 def _leaks(pooling: _Pooling, signs: np.ndarray) -> bool:
-    """The swap test needs no baseline only as long as wrong evidence does not give the label away."""
+    """Return whether mismatched evidence gives the label away, in which case the swap test needs a baseline."""
     layers = (contrasts(states, pooling.weights) for states in pooling.mismatched)
     return p_of_largest(one for layer in layers for one in swap_statistics(layer, signs)) < _LEAK_LEVEL
 

@@ -11,7 +11,10 @@ _EPSILON = np.finfo(float).eps
 
 
 def centred(X: np.ndarray) -> np.ndarray:
-    """The intercept is free, so no shift changes a probe, not even one that has seen the held-out rows."""
+    """Return `X`, (rows, width), less its mean row.
+
+    The intercept is free, so no shift changes a probe, not even one that has seen the held-out rows.
+    """
     # Measured from one of the rows, a constant column is exactly zero.
     shifted = np.subtract(X, X[0], dtype=float)
     shifted -= shifted.mean(axis=0)
@@ -19,7 +22,7 @@ def centred(X: np.ndarray) -> np.ndarray:
 
 
 def standardized(X: np.ndarray, training_folds: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """`X`, which is centred, over each fold's standard deviations. One array is reused for all folds."""
+    """Yield `X`, which is centred, over each fold's standard deviations. One array is reused for all folds."""
     squares, scaled = np.square(X), np.empty_like(X)
     for trained in training_folds:
         share = trained / trained.sum()
@@ -36,29 +39,35 @@ def standardized(X: np.ndarray, training_folds: Iterable[np.ndarray]) -> Iterato
 
 
 class Features:
-    """One layer's states, which are read only once something needs them."""
+    """One layer's states, (rows, width), which are read only once something needs them."""
 
     def __init__(self, read: Callable[[], np.ndarray]) -> None:
         self._read = read
 
     @staticmethod
     def of(X: "np.ndarray | Features") -> "Features":
+        """Return `X` as features, whichever kind it is."""
         return X if isinstance(X, Features) else Features(lambda: X)
 
     @cached_property
     def states(self) -> np.ndarray:
+        """The states as they were stored."""
         return self._read()
 
     @property
     def is_constant(self) -> bool:
-        """As the last token's embedding is. Leave-one-out would score it 0, which the flip would turn into 100."""
+        """Whether all rows are the same, as the last token's embedding is.
+
+        Leave-one-out would score such a layer 0, which the flip would turn into 100.
+        """
         return bool((self.states[0] == self.states).all())
 
     def unscaled(self) -> "Span":
+        """Return the span of the centred states."""
         return Span.of(centred(self.states))
 
     def scaled(self, training_folds: Sequence[np.ndarray]) -> Iterator["Span"]:
-        """Each is valid until the next is taken."""
+        """Yield the span of the states as standardised on each fold. Each is valid until the next is taken."""
         return map(Span.of, standardized(centred(self.states), training_folds))
 
 
@@ -73,11 +82,12 @@ class Span:
 
     @staticmethod
     def of(X: np.ndarray) -> "Span":
-        """There is no Gram matrix where the rows themselves are the smaller."""
+        """Return the span of these rows. It has no Gram matrix where the rows themselves are the smaller."""
         return Span(X @ X.T if X.shape[1] >= len(X) else None, lambda: X)
 
     @property
     def rows(self) -> np.ndarray:
+        """The rows themselves, (rows, width), which may have to be read."""
         return self._rows()
 
     @property
@@ -89,6 +99,7 @@ class Span:
         return bool((lengths[1:] <= lengths[:-1] * (1 + 1e-12)).any())
 
     def precise_gram(self, C: float, trained: np.ndarray) -> np.ndarray | None:
+        """Return the Gram matrix, (rows, rows), or None where its rounding could change the probe."""
         if self.gram is None or _is_rounding_harmless(C, self.gram.trace()):
             return self.gram
         factor, _, rank = _pivoted_cholesky(self.gram, trained)
@@ -97,7 +108,7 @@ class Span:
         return self.gram if rank >= needed and factor[needed - 1, needed - 1] > 1e-3 * factor[0, 0] else None
 
     def design(self, C: float, trained: np.ndarray) -> np.ndarray:
-        """Features that give the same probe as the rows do, and are no more than the rows; then a column of ones."""
+        """Return features that give the same probe as the rows do, then a column of ones: (rows, features + 1)."""
         if (gram := self.precise_gram(C, trained)) is not None:
             factor, pivots, rank = _pivoted_cholesky(gram, trained)
             features = dtrsm(1.0, factor[:rank, :rank], gram[pivots[:rank]], lower=True).T

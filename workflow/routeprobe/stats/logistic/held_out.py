@@ -20,10 +20,10 @@ _FEW_FOLDS = 20  # More are fitted faster together than one by one.
 
 
 def held_out_scores(X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, C: float = 1.0) -> np.ndarray:
-    """Each row's decision value from the L2 logistic probe fitted without it, or without its group.
+    """Return each row's decision value, (rows,), from the L2 logistic probe fitted without it or its group.
 
-    `y` holds two classes. Positive values favour 1, True or "Supported"; otherwise the class that sorts last.
-    `X` is used as it is, with no scaling.
+    `X` is (rows, features), and is not scaled. `y` holds two classes, and positive values favour the one that sorts
+    last, such as 1 or True.
     """
     features, labels = np.asarray(X, dtype=float), np.asarray(y)
     units = np.arange(labels.size) if groups is None else np.asarray(groups)
@@ -43,6 +43,8 @@ def held_out_scores(X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None,
 
 @dataclass
 class Probe:
+    """An L2 logistic regression's settings. Its methods take states, (rows, width), and labels, (rows, labellings)."""
+
     C: float
     standardize: bool = False
     solver: str = "exact"
@@ -50,7 +52,10 @@ class Probe:
     """The fits so far that stopped short of L-BFGS's tolerance."""
 
     def held_out(self, X: Matrix, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        """Each row's score from the fit without its fold: (rows, labellings). `folds` numbers the folds from 0."""
+        """Return each row's score from the fit without its fold: (rows, labellings).
+
+        `folds` numbers the folds from 0.
+        """
         trained = folds[:, None] != np.arange(folds.max() + 1)
         if not has_both_classes(labels, trained):
             raise InputError("a training fold holds only one class. Each class must be in two or more folds.")
@@ -62,7 +67,7 @@ class Probe:
         return scores
 
     def scores(self, X: Matrix, labels: np.ndarray, training_folds: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-        """For each fold, given as a mask of its training rows, every row's score: (rows, labellings)."""
+        """Yield every row's score, (rows, labellings), for each fold, which is a mask of its training rows."""
         features = Features.of(X)
         if self.solver == "exact":
             spans = features.scaled(training_folds) if self.standardize else repeat(features.unscaled())
@@ -88,7 +93,7 @@ class Probe:
 
 
 def exact_scores(span: Span, labels: np.ndarray, trained: np.ndarray, C: float) -> np.ndarray:
-    """Every row's score from a fit on the `trained` rows: (rows, labellings)."""
+    """Return every row's score from a fit on the `trained` rows: (rows, labellings)."""
     # Copies of a row must tie. The quick solver's rounding is coarse enough to part them now and then.
     gram = None if span.may_hold_copies else span.precise_gram(C, trained)
     scores = np.full(labels.shape, np.nan) if gram is None else quick_solver.fit(C * gram, labels, trained)

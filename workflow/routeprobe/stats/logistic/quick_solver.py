@@ -26,7 +26,7 @@ _SHORTEST, _FIRST_LENGTH, _LONGEST = 0.2, 0.8, 20
 
 @np.errstate(all="ignore")
 def fit(kernel: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> np.ndarray:
-    """Every row's decision value under each labelling's probe: (rows, labellings)."""
+    """Return every row's decision value under each labelling's probe: (rows, labellings)."""
     across = kernel[trained]
     own, signs = _with_offset(across.compress(trained, axis=1)), np.ascontiguousarray(2.0 * labels[trained].T - 1)
     margins, coefficients = np.full(signs.shape, _usual_margin(own)), np.full(signs.shape, np.nan)
@@ -40,7 +40,7 @@ def fit(kernel: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> np.ndarr
 
 @np.errstate(all="ignore")
 def leave_one_out(kernel: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each row's decision value under the probe fitted without it: (rows, labellings)."""
+    """Return each row's decision value under the probe fitted without it: (rows, labellings)."""
     kernel = _with_offset(kernel)
     return np.column_stack([_leave_one_out(kernel, 2.0 * y - 1) for y in labels.T])
 

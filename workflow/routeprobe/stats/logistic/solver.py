@@ -17,7 +17,7 @@ _CHUNK = 1024
 
 
 def decision_values(design: np.ndarray, labels: np.ndarray, trained: np.ndarray, C: float) -> np.ndarray:
-    """Every row's decision value under each fold's probe: (rows, folds).
+    """Return every row's decision value under each fold's probe: (rows, folds).
 
     `labels` and the boolean `trained` are (rows, folds). Either may have one column that serves all folds.
     """
