@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from routeprobe.core.section import Section as Section
-
 
 def _no_boolean(value: object) -> object:
     if isinstance(value, bool):
