@@ -7,6 +7,7 @@ import torch
 from helpers import activations, custom, inline_claims, planned, read_all, results_of, run_models, table_of, tiny_config
 from reference import PlainModel
 
+from routeprobe.analyses import follow_up
 from routeprobe.analyses.paper import model_accuracy
 from routeprobe.answers.thinking import with_thinking_closed
 from routeprobe.extract import job
@@ -60,6 +61,7 @@ def test_the_follow_up_equals_a_plain_pass_and_changes_nothing_that_was_stored(c
     row, right = table_of(results, "follow_up").iloc[0], np.sum((expected > 0) == after["label"][3:])
     assert row[["read", "followed_up", "followed_up_right", "unanswered"]].tolist() == [3, 5, right, 0]
     assert row[["accuracy", "accuracy_with_follow_up"]].tolist() == [2 / 8, (2 + right) / 8]
+    assert f"Basic chart {(2 + right) / 8:.1%} (5 such answers)" in next(follow_up.notices(results))
 
 
 def test_after_an_edit_only_the_edited_claim_is_asked_again(config, tmp_path, monkeypatch):

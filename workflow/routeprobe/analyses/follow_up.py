@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from routeprobe.answers.kind import UNPARSED
+from routeprobe.core.errors import counted
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, count, ranged
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import RESULT
@@ -29,16 +30,29 @@ def rows(results: Results) -> Iterator[Row]:
         }
 
 
+def notices(results: Results) -> Iterator[str]:
+    """For each model, how many answers came from asking again, and the accuracy with them."""
+    for model, table in results.table(rows).query("followed_up > 0").groupby("model", sort=False):
+        listed = "; ".join(
+            f"{results.labels[row['format']]} {row['accuracy_with_follow_up']:.1%} "
+            f"({counted(row['followed_up'], 'such answer')})"
+            for _, row in table.iterrows()
+        )
+        yield f"Counting the answers that {model} gave only when asked again, its accuracy would be: {listed}."
+
+
 DECLARED = [
     Table(
         name="follow_up",
         section=RESULT,
         title="Answers that the model gave when asked again",
         caption="Where a response gave no answer that could be read, it was continued with a request for the final "
-        "answer, and the likelier of the two answers was taken. That forces a choice, so about half of these are right "
-        f"by chance. No other score counts them. Accuracy is in %. {INTERVALS}",
+        "answer, and the likelier of the two answers was taken. That forces a choice, and a guess is right half the "
+        f"time. No other score counts them. Accuracy is in %. {INTERVALS}",
         applies=lambda settings: settings.answers.follow_up,
         rows=rows,
+        notices=notices,
+        bears_on_result=True,
         columns=[
             FORMAT,
             N,
