@@ -10,9 +10,12 @@ from tests import chromium, tiny_models
 from benchmarks.harness import Bench, claim_records, require, snakemake
 
 TEXTS = ("markdown", "csv", "latex")
+# A section holds only its heading until its details are loaded.
+IS_DRAWN = "document.querySelector('.heat, #absence:not(:empty)') && !document.querySelector('h3:last-child')"
 
 
 def browser(bench: Bench) -> Iterator[str]:
+    """For each size of study, the page's size and the wait after each action."""
     model = tiny_models.build("qwen2_5_vl", bench.scratch / "browser-model")
     for count in (100, 2000):
         page = _make_page(bench.scratch / f"browser-{count}", model, count)
@@ -21,7 +24,7 @@ def browser(bench: Bench) -> Iterator[str]:
 
 
 def _make_page(folder: Path, model: Path, count: int) -> Path:
-    """Four formats are text, which weighs most on the page: it holds every table so that it can search them."""
+    """Run a study and give its page. Four formats are text, which weighs most: the page holds it for the search."""
     folder.mkdir()
     (folder / "claims.json").write_text(json.dumps(claim_records(count)))
     config = {
@@ -42,21 +45,20 @@ def _make_page(folder: Path, model: Path, count: int) -> Path:
 
 
 def _waits(path: Path, count: int) -> dict[str, float]:
-    """Wall time from each action until the list and a whole claim are on the screen."""
+    """Wall time from each action until the list, and the whole of any open claim, are on the screen."""
     waits = {}
-    with chromium.launched() as launched:
-        page = launched.new_context(offline=True).new_page()
+    with chromium.launched() as launched, chromium.new_page(launched) as page:
         actions = {
             "open": lambda: page.goto(path.as_uri()),
             "filter": lambda: page.select_option("#outcome", "wrong"),
-            "another claim": lambda: page.click("#list li:nth-child(60) a"),
-            # Words that no claim holds make the search read every text to its end.
+            "another claim": lambda: page.click("#list li:last-child a"),
+            # Words that no claim holds make the search read every text to its end, alone and then gathered.
             "search": lambda: page.fill("#search", "no such words"),
         }
         for name, action in actions.items():
             start = time.perf_counter()
             action()
-            page.wait_for_function("document.querySelector('.heat') && !document.querySelector('h3:last-child')")
+            page.wait_for_function(IS_DRAWN)
             page.evaluate("new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))")
             waits[name] = time.perf_counter() - start
         require(page.inner_text("#count").endswith(f"of {count} claims"), "the page lacks claims")

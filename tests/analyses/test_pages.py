@@ -298,12 +298,12 @@ def test_the_users_own_columns_filter_and_are_kept_in_the_address(page, address)
 
 def test_unparsed_cut_off_and_followed_up_answers(page, address, controlled):
     page.goto(address + CHART)
-    expect(page.locator("#tally")).to_contain_text("Model: 13 right, 12 wrong, 3 unparsed; 2 cut off")
+    expect(page.locator("#tally")).to_contain_text("Model: 13 right, 12 wrong, 3 unparsed; 2 of these cut off")
     expect(page.locator("#tally")).to_contain_text("asked for 2 of the unparsed: 1 right, 1 wrong")
     chart = page.locator("section").first
     page.select_option("#outcome", "cut")
     assert listed(page) == ["c24", "c25"]
-    expect(chart).to_contain_text(re.compile("Refuted, which is right.*Response \\(cut off\\)"))
+    expect(chart).to_contain_text(re.compile("Refuted, which is right.*response \\(cut off\\)"))
     page.select_option("#outcome", "unparsed")
     assert listed(page) == ["c25", "c26", ODD_ID]
     expect(chart).to_contain_text(re.compile("Basic chart: unparsed.*the model said Supported, which is right"))

@@ -4,12 +4,11 @@ const ROLES = {
   claim_only: "The model is shown the claim with no evidence, as a baseline.",
   chain_of_thought: "CoT stands for chain of thought: the model is asked to reason before it answers.",
 };
-const POOLED = { mean: "the model's states averaged over the prompt", last: "the model's state at the prompt's last token" };
 const PROTOCOLS = {
-  controlled: "Under the controlled protocol it was trained, and its layer chosen, without this claim's group (the claims " +
-    "that are held out together), so the layer can differ between claims.",
-  paper: "Under the paper's protocol it was trained without this claim, but the layer is the best one over all claims, " +
-    "this one included.",
+  controlled: "It was trained, and its layer chosen, without this claim's group, which is the claims that are held " +
+    "out together (the controlled protocol). So the layer can differ between claims.",
+  paper: "It was trained without this claim, though perhaps with others of its group, and its layer is the best one " +
+    "over all claims, this one included (the paper's protocol).",
 };
 const files = new Map();
 
@@ -50,12 +49,12 @@ function picture(details) {
 function responsePart({ cell, row, model, followUp, isCutOff }, explains) {
   const hasOwnWords = HIGH_WORD !== HIGH_LABEL || LOW_WORD !== LOW_LABEL;
   return [
-    make("h4", {}, isCutOff ? "Response (cut off)" : "Response"),
+    make("h4", {}, "The model's response", isCutOff && " (cut off)"),
     cell.response[row].trim() ? make("pre", {}, cell.response[row]) : note("The response is empty."),
-    explains && hasOwnWords && note(`“${HIGH_WORD}” stands for ${HIGH_LABEL}, and “${LOW_WORD}” for ${LOW_LABEL}.`),
-    isCutOff && note("It was cut off at the limit on its length, generation.max_new_tokens."),
+    isCutOff && note("It reached the limit on its length (generation.max_new_tokens), so more may have followed."),
     model === "unparsed" && note("It is unparsed: no answer could be read from it, so accuracies count it as wrong."),
     followUp && make("p", {}, "Asked for its final answer, the model said ", judged(cell.followUp[row], followUp), "."),
+    explains && hasOwnWords && note(`“${HIGH_WORD}” stands for ${HIGH_LABEL}, and “${LOW_WORD}” for ${LOW_LABEL}.`),
   ];
 }
 
@@ -80,9 +79,10 @@ function probePart({ cell, row, probe }, scores, pooling, explains) {
     make("p", { class: "probe" }, ...says, `: its score at layer ${layer[row]} is ${signed(score)}.`),
     scorePlot(cell.layers, scores, pooling, layer[row]),
     plotKey(),
-    explains && note(`A probe is a linear classifier that predicts the label from ${POOLED[pooling]}. Its score is the ` +
-      `log-odds of ${HIGH_LABEL}. There is one for each layer, and the circle marks the one that gives the answer. ` +
-      PROTOCOLS[cell.protocol]),
+    explains && note("A probe is a linear classifier that predicts the label from the model's state at one layer: that " +
+      `of the prompt's last token, or the mean over its tokens (mean pool). Its score is the log-odds of ${HIGH_LABEL}.`),
+    explains && note(`The circle marks the probe that gives the answer. ${PROTOCOLS[cell.protocol]} Guessing is also ` +
+      "right on half the claims, so see the report for whether the probe does better."),
     probe === "tie" && note("A score within rounding of zero is neither right nor wrong here. The report's accuracies " +
       `need a label, and count it as ${isFlipped ? HIGH_LABEL : LOW_LABEL}.`),
     isFlipped && note("Over all claims this probe is worse than chance, so the report's tables for the paper's protocol " +

@@ -32,7 +32,7 @@ function tallyLines(results, isGathered) {
   const asked = results.length - count("followUp", null);
   return [
     isGathered && "No one text holds all the words, so they were gathered from a claim's several texts.",
-    `Model: ${tally("model", ["right", "wrong", "unparsed"])}${cutOff ? `; ${cutOff} cut off` : ""}`,
+    `Model: ${tally("model", ["right", "wrong", "unparsed"])}${cutOff ? `; ${cutOff} of these cut off` : ""}`,
     asked && `Final answer asked for ${asked} of the unparsed: ${tally("followUp", ["right", "wrong"])}`,
     `Probe: ${tally("probe", ["right", "wrong"])}, ${count("probe", "tie")} tied${unprobed ? `; ${unprobed} not probed` : ""}`,
   ].filter(Boolean);
@@ -40,7 +40,7 @@ function tallyLines(results, isGathered) {
 
 function listItem(result) {
   const about = make("div", { class: "detail" },
-    `${result.claim.id} · ${result.claim.label} · `, make("span", { class: result.model }, `answer ${result.model}`),
+    `${result.claim.id} · label ${result.claim.label} · `, make("span", { class: result.model }, `answer ${result.model}`),
     result.isCutOff && ", cut off");
   return make("li", {}, make("a", { "data-place": result.place }, result.claim.text.slice(0, 200), about));
 }

@@ -2,7 +2,7 @@
 const COLOURS = { mean: "#B85000", last: "#0072B2" };
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
 
-// The chart with its heat map, slider and key. The element's `show(view)` draws the view's layer.
+// The chart's frame with its heat map, slider and key. The element's `show(view)` draws the view's layer.
 function heatMap(frame, { png, peak, mass }) {
   const count = mass.length, heat = frame.appendChild(make("div", { class: "heat" }));
   heat.style.background = `url(data:image/png;base64,${png}) 0 0 / 100% ${100 * count}%`;
@@ -22,10 +22,10 @@ function heatMap(frame, { png, peak, mass }) {
   slider.onchange = () => go({ layer: slider.value }, "slider");
   toggle.onchange = () => go({ heat: toggle.checked ? "on" : "off" });
   const element = make("div", { class: "heat-map" }, frame, slider, reading,
-    make("div", { class: "key detail" }, "Attention: none", scale, top),
+    make("div", { class: "key detail" }, "None", scale, top),
     make("label", { class: "detail" }, toggle, " Show the heat map"),
-    note("The heat map shows where the prompt's last token attends at this layer, averaged over heads. The colours are " +
-      "scaled to each layer's own peak. It shows where the model looks, which need not be what decides its answer."));
+    note("The heat map shows where the prompt's last token attends at this layer, averaged over heads. The colours " +
+      "run from no attention to this layer's peak. Where the model looks need not be what decides its answer."));
   element.show = (view) => {
     slider.value = view.layer ?? count;
     toggle.checked = view.heat !== "off";
