@@ -21,6 +21,15 @@ HOSTILE = "</script><img src=x onerror=alert(1)> & {{ x }}"
 ODD_ID = "a&b #1"
 CHART = "#model=tiny&format=basic_chart"
 PAIRED = 28
+# One call follows several links, which is far quicker than a call for each.
+COUNTS = """async (links) => {
+  const counts = [];
+  for (const link of links) {
+    await new Promise((changed) => { onhashchange = changed; location.hash = link; });
+    counts.push(document.getElementById("count").textContent);
+  }
+  return counts;
+}"""
 
 
 def claims_of_the_study():
@@ -213,16 +222,6 @@ def test_the_counts_are_those_of_the_predictions_file(page, request, study, prob
             assert page.evaluate(COUNTS, links) == [f"{kept.sum()} of {len(rows)} claims" for kept in wanted.values()]
 
 
-COUNTS = """async (links) => {
-  const counts = [];
-  for (const link of links) {
-    await new Promise((changed) => { onhashchange = changed; location.hash = link; });
-    counts.push(document.getElementById("count").textContent);
-  }
-  return counts;
-}"""
-
-
 def test_a_score_within_rounding_of_zero_is_a_tie(page, config, controlled):
     results = results_of(config)
     cell = next(cell for cell in results.answered if cell.condition.name == "claim_only")
@@ -233,7 +232,7 @@ def test_a_score_within_rounding_of_zero_is_a_tie(page, config, controlled):
     expect(page.locator("#tally")).to_contain_text(f"Probe: 0 right, 0 wrong, {PAIRED} tied")
     section = page.locator("section").first
     expect(section.locator(".probe")).to_have_text(re.compile(r"The probe gives a tie: its score at layer \d is 0\."))
-    # Accuracy is 1/2 for either label, but the page says which one the tables take.
+    # What the page says of the tables' accuracies must be what they do.
     expect(section).to_contain_text("count it as Refuted")
     assert not cell.controlled("mean").predicted.any()
 

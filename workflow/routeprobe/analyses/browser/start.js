@@ -35,11 +35,11 @@ function narrow(changes, gesture) {
   go({ ...changes, page: 1, claim: stays ? view.claim : null }, gesture);
 }
 
-function addChoice({ key, id, label, options, keeps }) {
+function listBox({ key, id, label, options, keeps }) {
   const select = make("select", { id }, ...options.map(([value, text]) => make("option", { value: value ?? "" }, text)));
   // Another model, format or pooling keeps the claim open, so that it can be compared.
   select.onchange = () => (keeps ? narrow : go)({ [key]: options[select.selectedIndex][0] });
-  byId("search").parentElement.before(make("label", {}, make("span", {}, label), select));
+  return make("label", {}, make("span", {}, label), select);
 }
 
 function currentItem() {
@@ -65,9 +65,8 @@ function followAddress() {
   else currentItem()?.scrollIntoView({ block: "nearest" });
 }
 
-STUDY_CHOICES.forEach(addChoice);
-if (OWN_FILTERS.length) byId("search").parentElement.before(note("Columns of your claims file"));
-OWN_FILTERS.forEach(addChoice);
+byId("filters").prepend(...STUDY_CHOICES.map(listBox));
+if (OWN_FILTERS.length) byId("filters").append(note("Columns of your claims file"), ...OWN_FILTERS.map(listBox));
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("search").oninput = (event) => narrow({ search: event.target.value }, "typing");
 byId("back").onclick = leaveClaim;
