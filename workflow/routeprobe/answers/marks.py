@@ -14,7 +14,8 @@ _MARKED = (
 )
 _ANY_TAG = re.compile(r"</\w+>|<(?:b|i|p|br|em|strong)>|<\|\w+\|>")
 _OFFERED = re.compile(r"[\W_]*(?:or|/)[\W_]*", re.IGNORECASE)
-_REJECTED = re.compile(r"(?:(?<!\bis )\bnot|\bthan|\binstead of)[ *]*\Z", re.IGNORECASE)
+_REJECTED = re.compile(r"\b(?:not|than|instead of)[ *]*\Z", re.IGNORECASE)
+_PROVISO = re.compile(r"[ ,*$]*(?:only )?(?:if|unless)\b(?! we| you)")
 _UNSURE = re.compile(
     r"\b(?:not|neither|unknown|unsure|uncertain|unclear|insufficient|inconclusive|unverifiable|partial\w*|nei|mixed)\b"
 )
@@ -29,9 +30,10 @@ def answer_word(text: str, prefix: str, words: Words) -> str | None:
     for place, mark in reversed(list(enumerate(found))):
         content = _ANY_TAG.sub(" ", mark[str(mark.lastgroup)])
         before = text[found[place - 1].end() if place else 0 : mark.start()]
+        after = text[mark.end() :]
         if word := answer_word(content, prefix, words):
             is_an_option = (place > 0 and _OFFERED.fullmatch(before)) or _is_supposed(before[-300:], words)
-            if is_an_option or _takes_back(marks.sub("\n", text[mark.end() :]), word, words):
+            if is_an_option or _PROVISO.match(after) or _takes_back(marks.sub("\n", after), word, words):
                 return None
             break
         passed_over.append(content)

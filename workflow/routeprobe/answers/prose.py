@@ -39,8 +39,9 @@ _FORM = re.compile(
     rf"{_ADVERBS}(?P<negation>not (?:be )?)?{_ADVERBS}$"
 )
 _STANDS_ALONE = re.compile(r"$| (?:[,:(-]|(?:because|since|as|by|based|according|given)\b)")
+_NOT_AT_ALL = r"(?:^|(?<=, ))not(?: really| at all)?$|(?<=, )no$"
 _MENTION = re.compile(
-    r"\b(?:(?P<word>[YN])|(?P<against>(?:contradict|disprove|refut)\w*|^(?:or |it is |it does )?not(?: really)?$)"
+    rf"\b(?:(?P<word>[YN])|(?P<against>(?:contradict|disprove|refut)\w*|^(?:or |it is |it does )not$|{_NOT_AT_ALL})"
     rf"|(?P<backs>support\w*(?= (?:\w+ ){{0,2}}{_CLAIM}| it\b)|^it (?:is|does)$)"
     rf"|(?:{_CLAIM}|that|this|it) (?:is|was|seems|does) (?:\w+ ){{0,2}}?"
     r"(?:(?P<wrong>false|incorrect|wrong|inaccurate|untrue|invalid)|(?P<right>true|correct|accurate|valid|hold))"
@@ -53,16 +54,17 @@ _DENIAL = re.compile(
     r"|unable|unlikely|impossible|doubt\w*|false|wrong|incorrect|mistake\w*|opposite|contrary|far from)\b"
 )
 # "If we compare" supposes nothing. Nor does "to check if", where the word does not open its clause.
-_IF = r"(?:if|unless)\b(?! (?:we|you|i) (?:compare|look|check|read|count|add|sum|subtract|divide|calculate|examine))"
 _CONDITION = re.compile(
-    rf"(?:^|[,:(-] |\b(?:\d+|and|or|but|only|that|now|then|because|since) )(?:{_IF}|otherwise)|\bin which case"
+    r"\bin which case|(?:^|[,:(-] |\b(?:\d+|and|or|but|only|that|now|then|because|since) )(?:if|unless|otherwise)\b"
+    r"(?! (?:we|you|i) (?:compare|look|check|read|count|add|sum|subtract|divide|calculate|examine))"
 )
 _HEDGE = (
     r"(?:(?:may|might|could) (?:not |also )?(?:be|seem|appear|say|think|argue)|maybe|perhaps|partial\w*|partly|in part"
     r"|unclear|not sure|suppos\w+|assum\w+|at first|initially|on the surface|can not (?:say|tell|conclude|determine))\b"
 )
-_DOUBT = re.compile(rf"\b(?:{_HEDGE}|(?:if|whether|either) [^,:]*$|(?:example|option|guess)\w* (?:\w+ )?: $)")
-_PROVISO = rf"(?:{_HEDGE}|{_IF}|except\b|provided that|(?:in|for|to) some(?: \w+)?$)"
+_DRAFT = r"(?:example|option|guess|hypothesis|thought|impression|draft)\w* (?:\w+ )?: $"
+_DOUBT = re.compile(rf"\b(?:{_HEDGE}|{_DRAFT}|(?:if|whether|either) [^,:]*$)")
+_PROVISO = rf"(?:{_HEDGE}|(?:if|unless|except|provided that)\b|(?:in|for|to) some(?: of the)?(?: \w+)?$)"
 _LIMIT = (
     rf"\b(?:{_PROVISO}|when(?! we| you| \w+ing| compared)|only(?: for| in| on| to| under|$)|but not(?! by)"
     r"|(?:in|for) (?:some|(?:half|\d+ out|\d+) of)|(?:by|in) (?:no|none|nothing)|is (?:false|wrong|incorrect))\b"
@@ -70,8 +72,8 @@ _LIMIT = (
 _BUT = r"(?:but|however|yet|although|though|whereas)\b"
 # A limit in the verdict's own clause or in a "but" after it, a proviso that opens the next, or "Y: no" as on a form.
 _LIMITED = re.compile(
-    rf"[^,:(.-]*{_LIMIT}|[^,:(.-]*(?:, (?={_BUT})[^,:(.-]*{_LIMIT}|[,.] {_BUT} (?:, )?only|[,:(-] (?:only )?{_PROVISO})"
-    rf"|[^,:(.-]* (?:for|about|regarding) .*[,.] {_BUT}| [,:(-] (?:no|not|false|none|0)(?: really| at all)?$"
+    rf"[^,:(.-]*(?:{_LIMIT}|, (?={_BUT})[^,:(.-]*{_LIMIT}|[,.] {_BUT} (?:, )?only|[,:(-] (?:only |or )?{_PROVISO}"
+    rf"| (?:for|about|regarding) .*[,.] {_BUT})| [:(-] (?:no|not|false|none|0)$"
 )
 # A word under any heading ("Row 1: Y"), or a verdict on one part of the claim, may be a step towards a stated one.
 LEANING, HEADED, PARTIAL, STATED, FINAL = range(5)
