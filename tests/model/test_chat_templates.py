@@ -5,10 +5,10 @@ import shutil
 import pytest
 import tiny_models
 import transformers as tf
-from helpers import make_prompt, open_reader
+from helpers import CPU, make_prompt, open_reader
 
 from routeprobe.config.settings import GenerationSettings
-from routeprobe.extract.measure import measure_batch
+from routeprobe.extract.measure import measure_prompts
 
 
 def with_system_rule(source, target, rule):
@@ -46,7 +46,7 @@ def test_decoding_stops_at_an_end_of_turn_that_only_the_template_names(tiny, ima
     tokenizer.eos_token = tokenizer.pad_token
     tokenizer.save_pretrained(folder)
     reader = open_reader(folder, images)
-    found = measure_batch(reader, [reader.encoder.encode(make_prompt("A"))], GenerationSettings(max_new_tokens=5))
+    [(_, found)] = measure_prompts(reader, [make_prompt("A")], GenerationSettings(max_new_tokens=5), CPU)
     assert (found["stop_reason"][0], found["response"][0]) == ("end", "")
 
 
