@@ -18,10 +18,11 @@ from routeprobe.extract.capture import keeping_attention
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.model.attention import IMPLEMENTATION
 from routeprobe.model.batching import plan_batches, run_batches
+from routeprobe.model.cache import Context
 from routeprobe.model.decoding import end_tokens
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.loading.onednn import use_onednn
-from routeprobe.model.reader import Context, Reader
+from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded, PromptEncoder
 
 Rows = list[dict[str, Any]]
@@ -62,12 +63,12 @@ def batch_by_batch_loop(
     def run(batch: list[Encoded]) -> Rows:
         inputs = reader.collate(batch)
         with _pooling(model, inputs["attention_mask"]) as found, keeping_attention(reader, -1) as attention:
-            context, logits = reader.prefill(inputs)
+            context = _Shrinking(model, inputs)
         if batch[0].prompt.image:
             is_image = inputs["input_ids"] == encoder.image_token_id
             found["attention/image_mass"] = [(layer * is_image).sum(1) for layer in attention]
         reader.margin(context)
-        return _by_row(found, encoder, _step_by_step(reader, context, logits, new_tokens))
+        return _by_row(found, encoder, _step_by_step(reader, context, new_tokens))
 
     images = [prompt.image for prompt in prompts]
     batches = plan_batches(encoder.lengths(prompts), images, placement.batch_size, placement.batch_tokens)
@@ -77,8 +78,17 @@ def batch_by_batch_loop(
     return [results[row] for row in range(len(prompts))]
 
 
-def _step_by_step(reader: Reader, context: Context, logits: Tensor, new_tokens: int) -> list[list[int]]:
+class _Shrinking(Context):
+    """The baseline's cache, from which finished rows leave."""
+
+    def keep(self, rows: list[int]) -> None:
+        self._cache.batch_select_indices(torch.tensor(rows))
+        self._mask, self._positions, self.tokens = self._mask[rows], self._positions[..., rows, :], self.tokens[rows]
+
+
+def _step_by_step(reader: Reader, context: _Shrinking, new_tokens: int) -> list[list[int]]:
     """The host looks at each token, the cache grows by copying, and finished rows leave the batch."""
+    logits = context.logits
     ends, rows = end_tokens(reader.model, reader.encoder), list(range(len(logits)))
     responses: list[list[int]] = [[] for _ in rows]
     for step in range(1, new_tokens + 1):
@@ -89,9 +99,9 @@ def _step_by_step(reader: Reader, context: Context, logits: Tensor, new_tokens: 
         if not going or step == new_tokens:
             break
         if len(going) < len(rows):
-            context.keep_rows(torch.tensor(going))
+            context.keep(going)
             rows, tokens = [rows[place] for place in going], tokens[going]
-        logits = reader.extend(context, tokens)[:, -1]
+        logits = context.read(tokens)
     return responses
 
 

@@ -20,7 +20,7 @@ from routeprobe.core import layout
 from routeprobe.data.prepare import Prepare
 from routeprobe.extract.tasks import Fetch, Measure
 from routeprobe.plan.planner import Plan
-from routeprobe.repair.methods import METHODS
+from routeprobe.repair.methods import methods
 from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.runs import Run
@@ -90,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     table = pd.concat(tables)
     table["fault"] = table["model"].str.rpartition("-")[0]
     table["cell"] = (100 * table["accuracy_after"]).map("{:.0f}".format) + table["works"].map({True: "*", False: ""})
-    matrix = table.pivot_table("cell", "fault", "method", ", ".join, sort=False)[list(METHODS)]
+    matrix = table.pivot_table("cell", "fault", "method", ", ".join, sort=False)[list(methods())]
     before = table.drop_duplicates("model").groupby("fault")["accuracy_before"]
     matrix.insert(0, "before", before.agg(lambda shares: ", ".join(f"{100 * share:.0f}" for share in shares)))
     print(

@@ -9,14 +9,15 @@ from helpers import CPU, make_prompt, open_reader
 from reference import PlainModel
 from tiny_models import FAMILIES, LAYERS, MAIN_FAMILIES
 
-from routeprobe.causal.knockout import blocked_margins, knock_out, routes, sliding_windows
+from routeprobe.causal.knockout import blocked, knock_out, sliding_windows
 from routeprobe.causal.patching import patch_image, patch_last_token
+from routeprobe.causal.routes import routes
+from routeprobe.causal.sweep import edited_margins
 from routeprobe.model import image_features
-from routeprobe.model.attention import Block
 
 CHART, TWIN = make_prompt("A is above B.", "wide.png"), make_prompt("A is above B.", "twin.png")
 TABLE = make_prompt("A is above B.", table="a | b\n1 | 2")
-EVERY_STATE = torch.arange(LAYERS + 1)
+EVERY_STATE = range(LAYERS + 1)
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
 
@@ -41,7 +42,7 @@ def eager_knockout(plain, prompt, queries, keys, window):
 
     with ExitStack() as hooks:
         for layer in window:
-            attention = plain.model.get_decoder().layers[layer].self_attn
+            attention = plain.model.get_decoder().layers[layer - 1].self_attn
             hooks.enter_context(attention.register_forward_pre_hook(block, with_kwargs=True))
         return plain.margin(prompt)
 
@@ -63,15 +64,15 @@ def eager_patch(plain, recipient, donor, layer, into, out_of):
 
 
 def test_windows_cover_every_layer():
-    assert sliding_windows(8, 3, 2) == [range(3), range(2, 5), range(4, 7), range(5, 8)]
-    assert sliding_windows(4, 9, 2) == [range(4)]
+    assert sliding_windows(8, 3, 2) == [range(1, 4), range(3, 6), range(5, 8), range(6, 9)]
+    assert sliding_windows(4, 9, 2) == [range(1, 5)]
 
 
 @every_family
 @pytest.mark.parametrize("prompt", [CHART, TABLE], ids=["chart", "table"])
 def test_knockout_equals_an_eager_implementation(family, prompt, reader, tiny, images):
     plain, encoded = PlainModel(tiny(family), images), reader(family).encoder.encode(prompt)
-    windows = [range(0), range(2), range(1, 4)]
+    windows = [range(0), range(1, 3), range(2, 5)]
     swept = knock_out(reader(family), encoded, windows, CPU._replace(batch_tokens=64))
     untouched = plain.margin(prompt)
     for name, (queries, keys) in routes(encoded).items():
@@ -87,12 +88,12 @@ def test_blocking_the_image_everywhere_makes_it_irrelevant(family, reader):
     margins = []
     for prompt in (CHART, TWIN):
         encoded, context = read(reader(family), prompt)
-        layers = torch.tensor([[False] * LAYERS, [True] * LAYERS])
-        block = Block(range(encoded.evidence.stop, sys.maxsize), encoded.evidence, layers)
-        margins.append(blocked_margins(reader(family), encoded, context, block, CPU))
-    free, blocked = (margins[0] - margins[1]).abs()
+        stop = encoded.evidence.stop
+        rows = [[], blocked(range(stop, sys.maxsize), encoded.evidence, range(1, LAYERS + 1))]
+        margins.append(edited_margins(reader(family), context, stop, rows, CPU))
+    free, hidden = (margins[0] - margins[1]).abs()
     assert free > 1e-3
-    assert blocked < 1e-5
+    assert hidden < 1e-5
 
 
 @every_family
@@ -144,14 +145,14 @@ def test_the_sweeps_find_the_layers_that_carry_the_image(family, tmp_path, image
     swept = knock_out(reader, encoded, sliding_windows(6, 1, 1), CPU)
     change = swept["margin_blocked/last_to_evidence"] - swept["margin_unblocked/last_to_evidence"]
     assert np.flatnonzero(change.abs() > 1e-4).tolist() == carrying
-    donor, patched = patch_image(reader, encoded, context, reader.encoder.encode(TWIN), torch.arange(7), CPU)
+    donor, patched = patch_image(reader, encoded, context, reader.encoder.encode(TWIN), range(7), CPU)
     np.testing.assert_allclose(patched[:3], donor, atol=1e-4)
     np.testing.assert_allclose(patched[4:], reader.margin(context).item(), atol=1e-4)
     assert abs(patched[2] - patched[4]) > 1e-3
 
 
 def test_a_sweep_encodes_the_image_once(tiny, images, monkeypatch):
-    reader, encode, calls = open_reader(tiny("internvl"), images), image_features.encode_image, []
+    reader, encode, calls = open_reader(tiny("llava"), images), image_features.encode_image, []
     monkeypatch.setattr(image_features, "encode_image", lambda *arguments: calls.append(1) or encode(*arguments))
     knock_out(reader, reader.encoder.encode(CHART), sliding_windows(LAYERS, 1, 1), CPU)
     assert len(calls) == 1

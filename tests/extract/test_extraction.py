@@ -3,17 +3,18 @@ import pytest
 import tiny_models
 import torch
 from helpers import CPU, make_prompt, open_reader
+from measuring import measure_together
 from reference import PlainModel
 from tiny_models import FAMILIES
 
+from routeprobe.answers.binary import Binary
 from routeprobe.config.poolings import POOLINGS, Pooling
-from routeprobe.config.settings import AnswerSettings, GenerationSettings, ModelSettings
-from routeprobe.extract.measure import measure_batch
+from routeprobe.config.settings import GenerationSettings, ModelSettings
 from routeprobe.extract.self_check import require_faithful
-from routeprobe.model.hooks import on_states
 from routeprobe.model.loading import onednn
 from routeprobe.model.loading.checkpoints import locate
 from routeprobe.model.reader import Reader
+from routeprobe.model.sites import Site
 from routeprobe.model.tokens import PromptEncoder
 
 BATCHES = {
@@ -28,7 +29,7 @@ BATCHES = {
 
 def measure(reader, prompts, **generation):
     settings = GenerationSettings(**{"max_new_tokens": 6} | generation)
-    return measure_batch(reader, [reader.encoder.encode(prompt) for prompt in prompts], settings)
+    return measure_together(reader, prompts, settings)
 
 
 def assert_equals_plain_pass(measured, plain, prompts, rtol=0):
@@ -90,16 +91,16 @@ def test_rows_stop_at_their_own_end_token_under_a_penalty(tiny, images):
 @torch.no_grad()
 def test_the_answer_may_have_no_prefix(words, family, reader, tiny, images):
     model, plain, prompts = reader(family).model, PlainModel(tiny(family), images, words), BATCHES["charts"][1:]
-    answers = AnswerSettings(supported=words[0], refuted=words[1], prefix="")
+    answers = Binary(supported=words[0], refuted=words[1], prefix="")
     bare = Reader(model, PromptEncoder(plain.processor, model.config.image_token_id, {}, images, answers))
     assert bare.encoder.forced_answer.shared == []
     assert_equals_plain_pass(measure(bare, prompts), plain, prompts)
     context, _ = bare.prefill(bare.collate([bare.encoder.encode(prompt) for prompt in prompts]))
-    keys, expected = context.cache.layers[-1].keys.clone(), [plain.margin(prompt) for prompt in prompts]
+    before, expected = context.peek([5]), [plain.margin(prompt) for prompt in prompts]
     np.testing.assert_allclose(bare.margin(context), expected, atol=1e-4)
-    with on_states(bare, lambda _, states: -states):
+    with bare.hooks.visit(Site.LAYER_OUTPUT, lambda _, states: -states):
         assert not np.allclose(bare.margin(context), expected, atol=1e-3)
-    assert torch.equal(context.cache.layers[-1].keys, keys)
+    assert torch.equal(context.peek([5]), before)
 
 
 def test_a_new_pooling_is_one_declaration(reader, tiny, images, monkeypatch):
@@ -191,7 +192,9 @@ def test_an_untested_family_is_compared_with_its_plain_pass(tiny, images, monkey
     reader = open_reader(tiny("qwen2_5_vl"), images)
     batch = [reader.encoder.encode(prompt) for prompt in BATCHES["charts"]]
     require_faithful("tiny", reader, batch)
-    monkeypatch.setattr("routeprobe.model.families.position_ids", lambda _, x: x["attention_mask"].cumsum(1))
+    monkeypatch.setattr(
+        "routeprobe.model.families.Family.position_ids", lambda _, model, x: x["attention_mask"].cumsum(1)
+    )
     with pytest.raises(ValueError, match="differ by .* from a plain pass"):
         require_faithful("tiny", reader, batch)
 
@@ -199,7 +202,7 @@ def test_an_untested_family_is_compared_with_its_plain_pass(tiny, images, monkey
 def test_an_untested_family_is_checked_in_slots_too(reader, monkeypatch):
     batch = [reader("llava_next").encoder.encode(prompt) for prompt in BATCHES["charts"]]
     require_faithful("tiny", reader("llava_next"), batch)
-    monkeypatch.setattr("routeprobe.model.slots._View.get_query_offset", lambda view, layer: 0)
+    monkeypatch.setattr("routeprobe.model.cache._View.get_query_offset", lambda view, layer: 0)
     with pytest.raises(ValueError, match="differ by .* from a plain pass"):
         require_faithful("tiny", reader("llava_next"), batch)
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import make_prompt, open_reader
+from measuring import measure_together
 from PIL import Image
 from tiny_models import FAMILIES, LAYERS
 
-from routeprobe.extract.measure import measure_batch
 from routeprobe.model.attention_maps import GRID
 
 SIX_TILES = {"internvl": {"max_patches": 6}, "idefics3": {"size": {"longest_edge": 96}}}
@@ -20,7 +20,7 @@ SPOTS = [((160, 240), (0.125, 0.75)), ((160, 240), (0.625, 0.25)), ((240, 160), 
 
 
 def measure(reader, image):
-    return measure_batch(reader, [reader.encoder.encode(make_prompt("A", image))], None)
+    return measure_together(reader, [make_prompt("A", image)])
 
 
 def keep_patches_apart(model):

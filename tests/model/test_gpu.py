@@ -8,6 +8,7 @@ import tiny_models
 import torch
 from accelerate import dispatch_model
 from helpers import CPU, make_prompt, open_reader
+from measuring import by_row
 from reference import PlainModel
 from tiny_models import FAMILIES, LAYERS
 
@@ -15,7 +16,7 @@ from routeprobe.causal.knockout import knock_out, sliding_windows
 from routeprobe.causal.patching import patch_image, patch_last_token
 from routeprobe.config.settings import GenerationSettings
 from routeprobe.extract.measure import measure_prompts
-from routeprobe.model.slots import Slots
+from routeprobe.model.cache import Slots
 
 PROMPTS = [
     make_prompt(claim, **evidence)
@@ -41,9 +42,7 @@ def half(gpus, batch_size=4):
 
 
 def extract(reader, placement, prompts=PROMPTS, generation=GENERATION):
-    found = {}
-    for rows, measured in measure_prompts(reader, prompts, generation, placement):
-        found |= {row: {name: values[place] for name, values in measured.items()} for place, row in enumerate(rows)}
+    found = by_row(measure_prompts(reader, prompts, generation, placement))
     return [found[row] for row in range(len(prompts))]
 
 
@@ -52,7 +51,7 @@ def intervene(reader, placement):
     chart, twin, table = map(reader.encoder.encode, (PROMPTS[0], PROMPTS[0]._replace(image="twin.png"), PROMPTS[2]))
     margins = knock_out(reader, chart, sliding_windows(len(reader.layers), 2, 1), placement)
     context, _ = reader.prefill(reader.collate([chart]))
-    layers = torch.arange(len(reader.layers) + 1)
+    layers = range(len(reader.layers) + 1)
     margins["last token"] = patch_last_token(reader, chart, context, table, layers, placement)[1]
     margins["image"] = patch_image(reader, chart, context, twin, layers, placement)[1]
     return {name: values.cpu().numpy() for name, values in margins.items()}

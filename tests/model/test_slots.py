@@ -7,6 +7,7 @@ import pytest
 import tiny_models
 import torch
 from helpers import CPU, make_prompt, open_reader
+from measuring import by_row
 from reference import PlainModel
 from tiny_models import FAMILIES, LAYERS
 from torch.overrides import TorchFunctionMode
@@ -15,7 +16,7 @@ from routeprobe.config.settings import GenerationSettings
 from routeprobe.extract import measure
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.model import attention
-from routeprobe.model.hooks import on_states
+from routeprobe.model.sites import Site
 
 CLAIMS = ["A wins.", "B is far, far below A in every year of the study.", "C is above B."]
 TABLE = "a | b\n" + "1 | 2\n" * 12
@@ -29,14 +30,6 @@ FOUR = CPU._replace(batch_size=4)
 FREQUENT_ENDS = list(range(0, 256, 12))
 # With larger weights, each prompt gets a response of its own.
 LIVELY = {"initializer_range": 0.3}
-
-
-def by_row(results):
-    found = {}
-    for rows, measured in results:
-        assert not set(rows) & set(found)
-        found |= {row: {name: values[place] for name, values in measured.items()} for place, row in enumerate(rows)}
-    return found
 
 
 def generation(tokens, penalty=1.0):
@@ -190,7 +183,7 @@ def test_running_out_of_memory_while_decoding_halves_the_batch(brief, unbroken, 
             if layer == 2 and states.shape[1] == 1 and len(states) > room:
                 raise torch.OutOfMemoryError
 
-        return on_states(brief, visit)
+        return brief.hooks.visit(Site.LAYER_OUTPUT, visit)
 
     with cramped(room=2):
         found = by_row(measure_prompts(brief, PROMPTS, generation(24), CPU))
@@ -204,5 +197,8 @@ def test_non_finite_logits_while_decoding_name_the_claim(brief):
     def spoil(layer, states):
         return states * torch.nan if states.shape[1] == 1 else None
 
-    with on_states(brief, spoil), pytest.raises(FloatingPointError, match="while generating for claim A wins"):
+    with (
+        brief.hooks.visit(Site.LAYER_OUTPUT, spoil),
+        pytest.raises(FloatingPointError, match="while generating for claim A wins"),
+    ):
         by_row(measure_prompts(brief, PROMPTS[:3], generation(24), CPU))

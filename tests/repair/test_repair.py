@@ -18,7 +18,7 @@ from routeprobe.config.settings import MAIN
 from routeprobe.extract.tasks import Measure
 from routeprobe.outputs.sections import REPAIR
 from routeprobe.repair import search
-from routeprobe.repair.methods import METHODS
+from routeprobe.repair.methods import methods
 from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.saved_work import Batches, keep_public_file
@@ -79,7 +79,7 @@ def test_the_outputs_and_a_notebook_with_the_workflows_margins(study, tiny):
     assert finding.statement.startswith("On the study's own claims: The repairs can't be judged")
     assert "charts that routeprobe" in finding.details[0]
     table = table_of(results, "repair")
-    assert list(zip(table["claims"], table["method"], strict=True)) == list(product(["4x1 sets", "own"], METHODS))
+    assert list(zip(table["claims"], table["method"], strict=True)) == list(product(["4x1 sets", "own"], methods()))
     path = output / "notebook.safetensors"
     path.write_bytes(files["repairs/tiny/basic_chart.safetensors"])
     plan, stored = planned(config), read_all(output / FILE)
@@ -87,7 +87,7 @@ def test_the_outputs_and_a_notebook_with_the_workflows_margins(study, tiny):
     plain, held_out = PlainModel(tiny("llava"), run.images, ("<Y", "<N")), np.flatnonzero(stored["held_out"])
     own, mismatched, reference = run.prompts(plan.dataset)
     default = table[table["is_default"]]["method"].iloc[-1]
-    for method in [None, *list(METHODS)[:-1]]:
+    for method in [None, *list(methods())[:-1]]:
         shown = {"repaired": own, "mismatched": mismatched} | (
             {"reference": reference} if method in ("steering", "back_patching") else {}
         )

@@ -17,9 +17,8 @@ from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import PromptEncoder
 from routeprobe.repair.chosen import Chosen
 from routeprobe.repair.landmarks import Landmarks
-from routeprobe.repair.methods import Threshold
-from routeprobe.repair.replay import places_of
-from routeprobe.repair.search import answer_tokens
+from routeprobe.repair.methods.threshold import Threshold
+from routeprobe.repair.replay import answer_tokens, places_of
 from routeprobe.repair.weights import weight_sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

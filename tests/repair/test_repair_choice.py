@@ -6,10 +6,12 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from routeprobe.analyses.repair.agreement import agreement
-from routeprobe.repair.candidates import candidates, random_controls
-from routeprobe.repair.choice import best_by_method, best_cut, held_out_claims
+from routeprobe.repair.choice import all_candidates, best_by_method, held_out_claims
 from routeprobe.repair.landmarks import Landmarks, Places
-from routeprobe.repair.methods import METHODS, BackPatching
+from routeprobe.repair.method import Training
+from routeprobe.repair.methods import methods
+from routeprobe.repair.methods.back_patching import BackPatching
+from routeprobe.repair.methods.threshold import Threshold
 from routeprobe.repair.probe import fit_probe
 from routeprobe.stats.ridge import PENALTIES
 
@@ -47,19 +49,25 @@ def test_a_probe_with_nothing_to_learn_from_steers_nothing(given, labels, groups
     assert not fit.left_out.any()
 
 
-def test_the_cut_off_is_the_best_and_stays_at_zero_where_it_can():
+@pytest.fixture(scope="module")
+def training():
+    return Training(LABELS, [fit_probe(layer, states(layer), LABELS, GROUPS) for layer in range(17)], np.ones(50), True)
+
+
+def test_the_cut_off_is_the_best_and_stays_at_zero_where_it_can(training):
     margins = np.random.default_rng(0).normal(5 + LABELS).round(1)
     best = max(((margins > cut) == LABELS).sum() for cut in np.arange(0.005, 10, 0.01))
-    assert ((margins > best_cut(margins, LABELS).cut) == LABELS).sum() == best
-    assert best_cut(10.0 * LABELS - 1, LABELS).cut == 0
+    assert ((margins > Threshold.choose(training, margins, None)[0].cut) == LABELS).sum() == best
+    assert Threshold.choose(training, 10.0 * LABELS - 1, None)[0].cut == 0
 
 
-def test_accuracy_decides_and_then_the_auroc():
-    tried = [BackPatching(source=3, target=target) for target in range(3)]
-    biased = np.array([9.0 - LABELS, 9.0 + LABELS, 9.0 + 0 * LABELS])
-    assert [str(one) for one in best_by_method(biased[2], tried, biased, LABELS)][1] == "layer 3 into layer 1"
-    biased[2] = LABELS - 0.5
-    assert best_by_method(np.ones(32), tried, biased, LABELS)[0] is tried[2]
+def test_accuracy_decides_and_then_the_auroc(training):
+    tried, patches = all_candidates(training), BackPatching.candidates(training)
+    first, biased = [one.method for one in tried].index("back_patching"), np.full((len(tried), 32), 9.0)
+    biased[first : first + 2] += [-LABELS, LABELS]
+    assert best_by_method(training, np.ones(32), biased)[2] == patches[1]
+    biased[first + 2] = LABELS - 0.5
+    assert best_by_method(training, np.ones(32), biased)[0] == patches[2]
 
 
 def test_half_of_the_groups_are_held_out_whole():
@@ -71,11 +79,9 @@ def test_half_of_the_groups_are_held_out_whole():
         held_out_claims(["a", "a"], seed=0)
 
 
-def test_controls_have_the_same_strength_elsewhere():
-    fits = [fit_probe(layer, states(layer), LABELS, GROUPS) for layer in range(17)]
-    tried = candidates(fits, np.ones(50), has_image=True)
-    for repair in tried:
-        controls = random_controls(repair, tried, fits, seed=0)
+def test_controls_have_the_same_strength_elsewhere(training):
+    for repair in all_candidates(training):
+        controls = repair.controls(training, np.random.default_rng(0))
         assert controls
         for control in controls:
             if repair.method == "steering":
@@ -119,4 +125,4 @@ def test_landmarks_that_misplace_a_span_are_not_trusted():
 def test_the_sentence(diagnosis, working, changes, expected):
     shared = {"groups": 20, "accuracy_before": 0.5, "accuracy_after": 0.9, "settings": "write x2"}
     shared |= {"p": 0.5, "p_mismatched": 0.5} | changes
-    assert expected in agreement(diagnosis, [shared | {"method": name, "works": name in working} for name in METHODS])
+    assert expected in agreement(diagnosis, [shared | {"method": name, "works": name in working} for name in methods()])

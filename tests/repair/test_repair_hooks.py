@@ -14,15 +14,20 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForImageTextToText
 
 from routeprobe import repaired
+from routeprobe.answers.binary import Binary
 from routeprobe.causal.sweep import tokens_from
-from routeprobe.config.settings import AnswerSettings
 from routeprobe.model.reader import Reader
+from routeprobe.model.sites import Site
 from routeprobe.model.tokens import PromptEncoder
 from routeprobe.repair.chosen import Chosen
 from routeprobe.repair.landmarks import Landmarks
-from routeprobe.repair.methods import AttentionBoost, BackPatching, Probe, Readout, Steering, Threshold
-from routeprobe.repair.replay import Replay, places_of
-from routeprobe.repair.search import answer_tokens
+from routeprobe.repair.methods.attention_boost import AttentionBoost
+from routeprobe.repair.methods.back_patching import BackPatching
+from routeprobe.repair.methods.readout import Readout
+from routeprobe.repair.methods.steering import Steering
+from routeprobe.repair.methods.threshold import Threshold
+from routeprobe.repair.probe import Probe
+from routeprobe.repair.replay import Replay, answer_tokens, places_of
 from routeprobe.repair.weights import answer_direction, weight_sample
 
 CHART, UNSEEN = make_prompt("A is above B.", "wide.png"), make_prompt("Cedar is under Oak", "twin.png")
@@ -30,7 +35,7 @@ TABLE = make_prompt("A is above B.", table="a | b\n1 | 2")
 CENTRE, WEIGHTS, DIRECTION = np.random.default_rng(0).normal(size=(3, 32))
 PROBE = Probe(layer=2, centre=CENTRE, weights=0.1 * WEIGHTS, bias=2)
 BOOST = AttentionBoost(route="last_to_claim", first_layer=2, last_layer=3, strength=4)
-PATCH = BackPatching(source=3, target=1)
+PATCH = BackPatching(source=2, target=1, site=Site.LAYER_OUTPUT)
 WRITE = Steering(mode="write", probe=PROBE, direction=DIRECTION, strength=2)
 REPAIRS = [
     Threshold(cut=1.5),
@@ -38,6 +43,7 @@ REPAIRS = [
     AttentionBoost(route="last_to_evidence", first_layer=2, last_layer=4, strength=4),
     AttentionBoost(route="claim_to_evidence", first_layer=1, last_layer=2, strength=4),
     PATCH,
+    BackPatching(source=3, target=1),  # As a release saved it, with no site.
     BackPatching(source=2, target=0),
     Steering(mode="amplify", probe=PROBE, direction=DIRECTION, strength=20),
     WRITE,
@@ -80,6 +86,12 @@ def by_hand(plain, encoded, repair):
         if repair.method == "attention_boost":
             for layer in decoder.layers[repair.first_layer - 1 : repair.last_layer]:
                 hooks.enter_context(layer.self_attn.register_forward_pre_hook(boost, with_kwargs=True))
+        elif getattr(repair, "site", None) is Site.LAYER_OUTPUT:
+            # What a probe of that layer reads.
+            states = plain.model(**plain.inputs(encoded.prompt), output_hidden_states=True).hidden_states
+            kept["image"] = states[repair.source][:, image]
+            layer = decoder.layers[repair.target - 1]
+            hooks.enter_context(layer.register_forward_hook(lambda module, _, output: patch(module, [output])))
         elif repair.method == "back_patching":
             with after[repair.source].register_forward_pre_hook(lambda _, args: kept.update(image=args[0][:, image])):
                 plain.model(**plain.inputs(encoded.prompt))
@@ -135,7 +147,7 @@ def test_evidence_as_text(image, reader, plain, tmp_path):
 
 def test_answers_with_no_prefix(reader, tiny, images, tmp_path):
     plain, known = PlainModel(tiny("llava"), images, answers=("Yes", "No")), reader("llava")
-    answers = AnswerSettings(supported="Yes", refuted="No", prefix="")
+    answers = Binary(supported="Yes", refuted="No", prefix="")
     encoder = PromptEncoder(plain.processor, known.encoder.image_token_id, {}, images, answers)
     bare, encoded = Reader(known.model, encoder), encoder.encode(CHART)
     expected = [by_hand(plain, encoded, repair) for repair in REPAIRS]
@@ -188,9 +200,10 @@ def test_a_trial_runs_only_the_tokens_and_layers_that_it_changes(reader):
 @pytest.mark.parametrize("family", ["gemma3", "llava"])
 def test_the_answers_direction_raises_the_margin_by_a_nat(family, reader):
     model, answer = reader(family).model, answer_tokens(reader(family))
-    step = 0.01 * answer_direction(model, answer, CENTRE)
+    step = 0.01 * answer_direction(reader(family), CENTRE)
     logits = model.lm_head(model.get_decoder().norm(torch.tensor(np.array([CENTRE - step, CENTRE + step])).float()))
-    assert (logits[:, answer.supported] - logits[:, answer.refuted]).diff().item() == pytest.approx(0.02, rel=0.01)
+    own, foil = answer.tokens
+    assert (logits[:, own] - logits[:, foil]).diff().item() == pytest.approx(0.02, rel=0.01)
 
 
 def test_a_file_fits_its_own_weights_alone(reader, plain, tiny, tmp_path):

@@ -1,45 +1,71 @@
 """Run many variants of one prompt as the rows of a batch, from the prompt's own cache."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.measure import require_finite
-from routeprobe.model.batching import plan_batches, run_batches
+from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, plan_batches, run_batches
+from routeprobe.model.cache import Context
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
+from routeprobe.model.sites import SiteEdit
 from routeprobe.model.tokens import Encoded
 from routeprobe.store.activations import MeasuredRows, Measurements
 
-_CACHED_PER_NEW_TOKEN = 16  # A cached token takes far less memory than one that is being read.
+Variant = TypeVar("Variant")
 
 
 def in_chunks(
-    variants: Tensor, run: Callable[[Tensor], Tensor], encoded: Encoded, start: int, placement: Placement
+    variants: Sequence[Variant],
+    run: Callable[[Sequence[Variant]], Tensor],
+    length: int,
+    start: int,
+    placement: Placement,
 ) -> Tensor:
-    """`run` on as many variants at a time as memory allows, each reading the prompt from token `start` on."""
-    cost = encoded.length - start + encoded.length // _CACHED_PER_NEW_TOKEN + 1
+    """Return `run`'s results joined, with as many variants at a time as memory allows.
+
+    Each variant reads a prompt of `length` tokens from `start` on.
+    """
+    cost = length - start + length // CACHED_PER_NEW_TOKEN + 1
     size = max(1, min(placement.batch_tokens // cost, len(variants), 32))
     if placement.gpus:
-        size = max(1, min(size, placement.batch_tokens // encoded.length))
+        size = max(1, min(size, placement.batch_tokens // length))
     while True:
         try:
-            return torch.cat([run(chunk) for chunk in variants.split(size)])
+            return torch.cat([run(variants[first : first + size]) for first in range(0, len(variants), size)])
         except torch.OutOfMemoryError:
             if size == 1:
                 raise
             size //= 2
 
 
+def edited_margins(
+    reader: Reader, context: Context, start: int, rows: Sequence[Sequence[SiteEdit]], placement: Placement
+) -> Tensor:
+    """Return one prompt's margin under each row's edits, (rows,). None may touch a token before `start`."""
+    rest = context.tokens[0, start:].tolist()
+
+    def run(chunk: Sequence[Sequence[SiteEdit]]) -> Tensor:
+        with reader.hooks.edit(chunk):
+            return reader.margin(context.branch(start, len(chunk)), rest)
+
+    return in_chunks(rows, run, context.length, start, placement)
+
+
 def tokens_from(encoded: Encoded, start: int) -> list[int]:
+    """Return the prompt's token ids from position `start` on."""
     return list(encoded.inputs["input_ids"][0, start:].tolist())
 
 
 def measure_each(
     reader: Reader, prompts: Sequence[Prompt], measure: Callable[[Encoded], dict[str, Tensor]], done: Collection[int]
 ) -> MeasuredRows:
+    """Yield each row that is not `done` with what `measure` gives for it, an image's claims one after another."""
+
     @torch.inference_mode()
     def run(batch: list[Encoded]) -> Measurements:
         measurements = {name: value.cpu().numpy()[None] for name, value in measure(batch[0]).items()}

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Trials(NamedTuple):
+    """One run of an intervention, and the attributes of its file."""
+
     run: Callable[[Reader, Placement, Batches], MeasuredRows]
     """Yields rows with their measurements, but for those already saved. Work in progress may go in their folder."""
     attributes: dict[str, Any]
@@ -28,6 +30,8 @@ class Trials(NamedTuple):
 def claim_by_claim(
     prompts: Sequence[Prompt], measure: Callable[[Reader, Encoded, Placement], dict[str, Tensor]], **attributes: Any
 ) -> Trials:
+    """Return trials that store what `measure` gives for each prompt, by dataset name."""
+
     def run(reader: Reader, placement: Placement, saved: Batches) -> MeasuredRows:
         from routeprobe.causal.sweep import measure_each
 

@@ -9,19 +9,19 @@ from torch import Tensor
 from routeprobe.config.poolings import POOLINGS
 from routeprobe.core.errors import InputError
 from routeprobe.model.attention import observing
-from routeprobe.model.hooks import on_states
 from routeprobe.model.reader import Reader
+from routeprobe.model.sites import Site
 
 
 def pooling_members(is_image: Tensor) -> Tensor:
-    """Which of one prompt's tokens each pooling averages: (poolings, tokens)."""
+    """Return which of one prompt's tokens each pooling averages: (poolings, tokens)."""
     is_last = torch.arange(len(is_image)) == len(is_image) - 1
     masks = torch.ones_like(is_image)[None], is_image[None], is_last[None]
     return torch.cat([pooling.members(*masks) for pooling in POOLINGS])
 
 
 def pooled_states(sums: Tensor, is_image: Tensor) -> dict[str, Tensor]:
-    """One claim's means by dataset name, from its sums: (poolings, layers + 1, width)."""
+    """Return one claim's means by dataset name, from its sums: (poolings, layers + 1, width)."""
     counts = pooling_members(is_image).sum(1)
     return {
         f"hidden/{pooling.name}": total / count
@@ -40,10 +40,10 @@ def summing_states(reader: Reader, members: Tensor) -> Iterator[list[Tensor]]:
         if states.shape[:-1] != weights[:, 0].shape:
             raise InputError("this model can't be measured: its decoder does not hold one state per token")
         if layer == len(reader.layers):
-            states = reader.final_norm(states)  # As Transformers returns the last layer.
+            states = reader.hooks.final_norm(states)  # As Transformers returns the last layer.
         sums.append((weights.to(states.device) @ states.float()).to(weights.device))
 
-    with on_states(reader, add):
+    with reader.hooks.visit(Site.LAYER_OUTPUT, add):
         yield sums
     _require_once_a_layer(len(sums) - 1, reader)
 
@@ -53,7 +53,7 @@ def keeping_attention(reader: Reader, query: int) -> Iterator[list[Tensor]]:
     """Keep one query's attention in one pass. Each layer adds (batch, keys)."""
     device = reader.model.device
     rows: list[Tensor] = []
-    with observing(lambda _, row: rows.append(row.to(device)), query):
+    with observing(lambda row: rows.append(row.to(device)), query):
         yield rows
     _require_once_a_layer(len(rows), reader)
 
@@ -64,7 +64,10 @@ def _require_once_a_layer(count: int, reader: Reader) -> None:
 
 
 def image_attention(rows: Tensor, is_image: Tensor) -> dict[str, Tensor]:
-    """One claim's measures, by layer. Gini and CV are NaN where a sliding window hides the whole image."""
+    """Return one claim's measures of attention to its image, each (layers,), from weights of (layers, tokens).
+
+    Gini and CV are NaN where a sliding window hides the whole image.
+    """
     rows = rows.double()
     image = rows[:, is_image]
     count, mass = image.shape[1], image.sum(1)

@@ -10,16 +10,15 @@ from routeprobe.config.settings import GenerationSettings
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.claim_pass import forced_length, read_claims
 from routeprobe.extract.openings import Openings, plan_passes
-from routeprobe.model.batching import halved, prepared_ahead
+from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, halved, prepared_ahead
+from routeprobe.model.cache import Slots
 from routeprobe.model.decoding import Decoder, Response
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
-from routeprobe.model.slots import Slots
 from routeprobe.model.tokens import Encoded
 from routeprobe.store.activations import MeasuredRows, Measurements
 
 _MUST_BE_FINITE = ("hidden/", "margin", "attention/image_mass")
-_CACHED_PER_NEW_TOKEN = 16  # A cached token takes far less memory than one that is being read.
 _MOST_ADMITTED = 16
 
 _ByRow = dict[int, Measurements]
@@ -33,7 +32,7 @@ def measure_prompts(
     placement: Placement,
     done: Collection[int] = (),
 ) -> MeasuredRows:
-    """Yield rows with their measurements as they finish. MeasuredRows in `done` are left out.
+    """Yield rows with their measurements as they finish. Rows in `done` are left out.
 
     At most `placement.batch_size` claims have been started and not yet yielded. Running out of GPU memory halves that
     number, and starts those claims again.
@@ -43,8 +42,9 @@ def measure_prompts(
         return
     # All is planned over all claims, so a resumed run reads a claim beside the same others, less the finished ones.
     lengths = reader.encoder.lengths(prompts)
-    capacity = _capacity(reader, lengths, generation)
-    size = max(1, min(placement.batch_size, len(prompts), _CACHED_PER_NEW_TOKEN * placement.batch_tokens // capacity))
+    reply = generation.max_new_tokens if generation else 0
+    capacity = max(lengths) + max(reply, forced_length(reader.encoder.forced_answer))
+    size = max(1, min(placement.batch_size, len(prompts), CACHED_PER_NEW_TOKEN * placement.batch_tokens // capacity))
     while True:
         # Claims are admitted a part of the batch at a time, so that they need not wait for its longest response.
         admitted = min((size + 1) // 2, _MOST_ADMITTED) if generation else size
@@ -53,7 +53,7 @@ def measure_prompts(
         encoded = prepared_ahead(passes, lambda row: reader.encoder.encode(prompts[row]))
         count = min(size, len(waiting))
         try:
-            for finished in _run(Slots(reader, count, capacity), encoded, generation):
+            for finished in _run(reader, Slots(reader.model, count, capacity), encoded, generation):
                 # Claims with and without an image have different datasets.
                 for _, alike in groupby(sorted(finished), lambda row: prompts[row].image is None):
                     rows = list(alike)
@@ -67,30 +67,18 @@ def measure_prompts(
         size = halved(count)
 
 
-def measure_batch(reader: Reader, batch: Sequence[Encoded], generation: GenerationSettings | None) -> Measurements:
-    """The same for prompts that all fit at once."""
-    rows = list(range(len(batch)))
-    slots = Slots(reader, len(batch), _capacity(reader, [encoded.length for encoded in batch], generation))
-    found = {row: claim for finished in _run(slots, [(rows, batch)], generation) for row, claim in finished.items()}
-    return _stack([found[row] for row in rows])
-
-
-def _capacity(reader: Reader, lengths: Sequence[int], generation: GenerationSettings | None) -> int:
-    reply = generation.max_new_tokens if generation else 0
-    return max(lengths) + max(reply, forced_length(reader.encoder.forced_answer))
-
-
 @torch.inference_mode()
 def _run(
-    slots: Slots, passes: Iterable[tuple[list[int], Sequence[Encoded]]], generation: GenerationSettings | None
+    reader: Reader,
+    slots: Slots,
+    passes: Iterable[tuple[list[int], Sequence[Encoded]]],
+    generation: GenerationSettings | None,
 ) -> Iterator[_ByRow]:
-    openings, decoder = Openings(slots.reader), Decoder(slots, generation) if generation else None
+    openings, decoder = Openings(reader), Decoder(reader, slots, generation) if generation else None
     unanswered: _ByRow = {}
 
     def answered(responses: Iterable[Response]) -> _ByRow:
-        return {
-            response.row: unanswered.pop(response.row) | _describe(slots.reader, response) for response in responses
-        }
+        return {response.row: unanswered.pop(response.row) | _describe(reader, response) for response in responses}
 
     for rows, batch in passes:
         while decoder and len(decoder.running) + len(rows) > slots.count:
@@ -102,7 +90,7 @@ def _run(
         if decoder:
             yield answered(decoder.start(rows, batch, logits))
         else:
-            yield answered(Response(row, "", 0, stop_reason="not generated") for row in rows)
+            yield answered(Response(row, "", stop_reason="not generated") for row in rows)
     while decoder and decoder.running:
         yield answered(decoder.advance())
 
@@ -120,6 +108,7 @@ def _stack(claims: Sequence[Measurements]) -> Measurements:
 
 
 def require_finite(measurements: Measurements, batch: Sequence[Encoded]) -> None:
+    """Raise `FloatingPointError` for a state, margin or weight that is not finite, and name its claim."""
     for name, values in measurements.items():
         if name.startswith(_MUST_BE_FINITE) and not np.isfinite(values).all():
             row, *place = np.argwhere(~np.isfinite(values))[0]

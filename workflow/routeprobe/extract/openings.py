@@ -9,11 +9,14 @@ from torch import Tensor
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.capture import pooling_members, summing_states
-from routeprobe.model.reader import Context, Reader
+from routeprobe.model.cache import Context
+from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded, PromptEncoder
 
 
 class Opening(NamedTuple):
+    """An opening that the model has read."""
+
     key: str
     context: Context
     tokens: Tensor
@@ -24,15 +27,15 @@ class Opening(NamedTuple):
 
 
 class Openings:
-    """Claims come in the order of their openings, so remembering the latest is enough."""
+    """Gives each prompt's opening. Claims come in the order of their openings, so it keeps only the latest."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+        self.reader = reader
         self._latest: Opening | None = None
 
     def __call__(self, encoded: Encoded) -> Opening:
         key, tokens = opening_key(encoded.prompt), encoded.inputs["input_ids"][0]
-        members = pooling_members(tokens == self._reader.encoder.image_token_id)
+        members = pooling_members(tokens == self.reader.encoder.image_token_id)
         if self._latest is None or not _starts(self._latest, key, tokens, members):
             self._latest = None  # Its memory is free for the next one.
             self._latest = self._read(encoded, key, members)
@@ -40,7 +43,7 @@ class Openings:
 
     def _read(self, encoded: Encoded, key: str, members: Tensor) -> Opening:
         """Alone, so that it needs no padding and its numbers depend on no other claim."""
-        reader, ids = self._reader, encoded.inputs["input_ids"]
+        reader, ids = self.reader, encoded.inputs["input_ids"]
         image_places = (ids[0] == reader.encoder.image_token_id).nonzero()[:, 0].tolist()
         # The token before a claim may merge with another claim's first. Positions count on from a text token.
         length = max(1, encoded.claim.start - 1, *(place + 2 for place in image_places[-1:]))
@@ -62,6 +65,7 @@ def _starts(opening: Opening, key: str, tokens: Tensor, members: Tensor) -> bool
 
 
 def opening_key(prompt: Prompt) -> str:
+    """Return a hash that prompts with the same opening share."""
     return digest([prompt.system, prompt.image, prompt.parts[: _claim_part(prompt)]])
 
 
@@ -72,7 +76,7 @@ def _claim_part(prompt: Prompt) -> int:
 def plan_passes(
     encoder: PromptEncoder, prompts: Sequence[Prompt], lengths: Sequence[int], size: int, tokens: int
 ) -> list[list[int]]:
-    """The rows to read together. Openings count nothing against `tokens`, since each has a pass of its own.
+    """Return the rows to read together. Openings count nothing against `tokens`, as each has a pass of its own.
 
     An image's claims stay side by side, and so do an opening's. The longest come first, so that a lack of memory shows
     at the start.

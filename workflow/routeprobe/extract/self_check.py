@@ -7,8 +7,8 @@ import torch
 from routeprobe.core.errors import InputError
 from routeprobe.extract.claim_pass import forced_length, read_claims
 from routeprobe.extract.openings import Openings
+from routeprobe.model.cache import Slots
 from routeprobe.model.reader import Reader
-from routeprobe.model.slots import Slots
 from routeprobe.model.tokens import Encoded
 
 _TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
@@ -16,15 +16,15 @@ _TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
 
 @torch.inference_mode()
 def require_faithful(name: str, reader: Reader, batch: Sequence[Encoded]) -> None:
+    """Refuse a model whose logits for these prompts differ between the workflow's passes and a plain one."""
     model = reader.model
     try:
         context, _ = reader.prefill(reader.collate(batch))
-        # Reading the last token again exercises the rewind and the continuation that interventions rely on.
-        context.rewind(context.length - 1)
-        continued = reader.extend(context, torch.cat([one.inputs["input_ids"][:, -1:] for one in batch]))[:, -1]
+        # Interventions rely on branches, so the last token is read again in one.
+        continued = context.branch(context.length - 1).read(context.tokens[:, -1:])
         del context
         capacity = max(encoded.length for encoded in batch) + forced_length(reader.encoder.forced_answer)
-        _, in_slots = read_claims(Slots(reader, len(batch), capacity), 0, Openings(reader), batch)
+        _, in_slots = read_claims(Slots(model, len(batch), capacity), 0, Openings(reader), batch)
     except (InputError, torch.OutOfMemoryError):
         raise
     except (TypeError, AttributeError, IndexError, KeyError, ValueError, RuntimeError) as error:
@@ -36,7 +36,7 @@ def require_faithful(name: str, reader: Reader, batch: Sequence[Encoded]) -> Non
         }
         plain = model(**inputs, logits_to_keep=1).logits[0, -1].float().to(logits.device)
         gap = float((logits - plain).norm(dim=1).max() / (plain - plain.mean()).norm())
-        if gap > _TOLERANCES[model.dtype]:
+        if not gap <= _TOLERANCES[model.dtype]:
             raise InputError(
                 f"{name} can't be measured: batched and cached, its logits differ by {gap:.1%} from a plain pass"
             )

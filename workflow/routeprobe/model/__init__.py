@@ -1,1 +1,8 @@
-"""A vision-language model at work: its families, tokens, cache and decoding."""
+"""A vision-language model at work.
+
+- `loading/` opens a checkpoint, and `families/` says how each family differs.
+- `chat` and `tokens` turn a prompt into tokens, and `image_features` encodes its image.
+- `reader` runs them, `cache` keeps what was read, `decoding` writes responses, and `batching` groups the claims.
+- `sites` names the places inside a model, and `hooks` reads or edits them.
+- `attention` reports attention weights, and `attention_maps` lays them over the image.
+"""

@@ -1,9 +1,9 @@
-"""The decoder's attention: plain SDPA, which can also report one query's row or block a route."""
+"""The decoder's attention: plain SDPA, which can also report one query's weights."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,24 +15,13 @@ from routeprobe.core.errors import InputError
 
 IMPLEMENTATION = "routeprobe_sdpa"
 
-
-class Block(NamedTuple):
-    """Positions `queries` can't attend to positions `keys`."""
-
-    queries: range
-    keys: range
-    layers: Tensor
-    """Boolean, (batch rows, layers): where the block holds."""
-
-
-Observer = Callable[[int, Tensor], None]
+Observer = Callable[[Tensor], None]
 _observer: ContextVar[tuple[Observer, int] | None] = ContextVar("observer", default=None)
-_block: ContextVar[Block | None] = ContextVar("block", default=None)
 
 
 @contextmanager
 def observing(observer: Observer, query: int = -1) -> Iterator[None]:
-    """Pass each layer's number and one query's weights, averaged over heads: (batch, keys)."""
+    """Call `observer` in each layer with one query's weights, averaged over heads: (batch, keys)."""
     token = _observer.set((observer, query))
     try:
         yield
@@ -40,25 +29,14 @@ def observing(observer: Observer, query: int = -1) -> Iterator[None]:
         _observer.reset(token)
 
 
-@contextmanager
-def blocking(block: Block) -> Iterator[None]:
-    token = _block.set(block)
-    try:
-        yield
-    finally:
-        _block.reset(token)
-
-
 def _attend(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
     if any(options.get(extra) is not None for extra in ("s_aux", "softcap", "position_bias")):
         raise InputError("this model can't be measured: its attention is not a plain softmax over keys")
-    if (block := _block.get()) is not None and block.layers[:, module.layer_idx].any():
-        attention_mask = _with_block(attention_mask, block, module.layer_idx, query, key)
     if (observed := _observer.get()) is not None:
         observer, place = observed
-        observer(module.layer_idx, _row(place, query, key, attention_mask, options.get("scaling")))
+        observer(_row(place, query, key, attention_mask, options.get("scaling")))
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
 
 
@@ -68,21 +46,9 @@ def _row(place: int, query: Tensor, key: Tensor, mask: Tensor | None, scaling: f
     chosen = query[:, :, place].reshape(batch, key.shape[1], -1, width).float()
     scores = chosen @ key.float().transpose(-1, -2) * (scaling or width**-0.5)
     if mask is not None:
-        scores = scores.masked_fill(~mask[:, :, place, None], -torch.inf)
+        own = mask[:, :, place, None]
+        scores = scores.masked_fill(~own, -torch.inf) if own.dtype == torch.bool else scores + own
     return scores.softmax(-1).mean((1, 2))
-
-
-def _with_block(mask: Tensor | None, block: Block, layer: int, query: Tensor, key: Tensor) -> Tensor:
-    keys = torch.arange(key.shape[2], device=key.device)
-    queries = keys[-query.shape[2] :, None]
-    if mask is None:
-        mask = keys <= queries
-    route = within(queries, block.queries) & within(keys, block.keys)
-    return mask & ~(route & block.layers[:, layer, None, None, None].to(key.device))
-
-
-def within(positions: Tensor, span: range) -> Tensor:
-    return (positions >= span.start) & (positions < span.stop)
 
 
 def _mask(**arguments: Any) -> Tensor | None:

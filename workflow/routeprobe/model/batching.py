@@ -10,12 +10,15 @@ import torch
 
 from routeprobe.core.errors import InputError
 
+CACHED_PER_NEW_TOKEN = 16
+"""So many cached tokens take the memory of one that is being read."""
+
 Prepared = TypeVar("Prepared")
 Result = TypeVar("Result")
 
 
 def plan_batches(lengths: Sequence[int], images: Sequence[str | None], size: int, tokens: int) -> list[list[int]]:
-    """Rows by length under a token budget, with an image's claims side by side.
+    """Return batches of rows by length under a token budget, with an image's claims side by side.
 
     The longest come first, so that a lack of memory shows at the start.
     """
@@ -64,7 +67,7 @@ def prepared_ahead(
 
 
 def halved(size: int) -> int:
-    """The batch size to try after running out of memory.
+    """Return the batch size to try after running out of memory.
 
     Call it past the handler: only there has the traceback let go of the failed batch's tensors.
     """

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from routeprobe.config.settings import GenerationSettings
-from routeprobe.model.slots import Slots
+from routeprobe.model.cache import Slots
+from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded, PromptEncoder
 
 _MOST_STEPS_UNSEEN = 8
@@ -18,29 +19,27 @@ _NOT_FINITE = -1
 
 @dataclass
 class Response:
+    """The tokens that were generated for one row so far, and why they ended."""
+
     row: int
     claim_id: str
-    prompt_length: int
     tokens: list[int] = field(default_factory=list)
     stop_reason: str | None = None
 
-    @property
-    def length(self) -> int:
-        """Of its slot, which does not hold the newest token yet."""
-        return self.prompt_length + len(self.tokens) - 1
-
 
 class Decoder:
-    def __init__(self, slots: Slots, settings: GenerationSettings) -> None:
-        self._slots, self._settings = slots, settings
-        self._end_tokens = end_tokens(slots.reader.model, slots.reader.encoder)
+    """Generates the responses to the prompts in some slots."""
+
+    def __init__(self, reader: Reader, slots: Slots, settings: GenerationSettings) -> None:
+        self._slots, self._settings, self._device = slots, settings, reader.model.device
+        self._end_tokens = end_tokens(reader.model, reader.encoder)
         self.running: list[Response] = []
         """By slot. They fill the first slots, so that a step runs on a slice of the cache and on no empty slot."""
         self._seen: Tensor | None = None
         """(slots, vocabulary), under a repetition penalty."""
 
     def start(self, rows: Sequence[int], batch: Sequence[Encoded], logits: Tensor) -> list[Response]:
-        """Take on prompts that were just read into the next free slots. Gives those that end at once."""
+        """Take on prompts that were just read into the next free slots. Return those that end at once."""
         first = len(self.running)
         if self._settings.repetition_penalty != 1:
             if self._seen is None:
@@ -48,20 +47,17 @@ class Decoder:
             for seen, encoded in zip(self._seen[first:], batch, strict=False):
                 ids = encoded.inputs["input_ids"][0].to(seen.device)
                 seen.zero_()[ids[ids < len(seen)]] = True  # An image token may lie outside the vocabulary.
-        self.running += [Response(row, one.prompt.claim_id, one.length) for row, one in zip(rows, batch, strict=True)]
+        self.running += [Response(row, one.prompt.claim_id) for row, one in zip(rows, batch, strict=True)]
         return self._look(first, self._choose(first, logits))
 
     def advance(self) -> list[Response]:
-        """Take some steps without waiting for the device. Gives the responses that ended."""
+        """Take some steps without waiting for the device. Return the responses that ended."""
         counts = [len(response.tokens) for response in self.running]
         # Steps past a response's end are wasted, so short responses are looked at sooner.
         steps = min(max(1, median_low(counts) // 2), _MOST_STEPS_UNSEEN, self._settings.max_new_tokens - max(counts))
-        newest = [(response.tokens[-1], response.length) for response in self.running]
-        tokens, places = torch.tensor(newest, device=self._slots.reader.model.device).split(1, dim=1)
-        length, chosen = max(response.length for response in self.running), []
-        for step in range(steps):
-            logits = self._slots.read(0, tokens.clamp(min=0), places + step, length + step + 1)
-            tokens = self._choose(0, logits[:, -1])
+        tokens, chosen = torch.tensor([response.tokens[-1:] for response in self.running], device=self._device), []
+        for _ in range(steps):
+            tokens = self._choose(0, self._slots.step(tokens.clamp(min=0)))
             chosen.append(tokens)
         return self._look(0, torch.cat(chosen, dim=1))
 
@@ -101,11 +97,12 @@ class Decoder:
         moved, source = self.running.pop(), len(self.running)
         if slot != source:
             self.running[slot] = moved
-            self._slots.move(source, slot, moved.length)
+            self._slots.move(source, slot)
             if self._seen is not None:
                 self._seen[slot] = self._seen[source]
 
 
 def end_tokens(model: Any, encoder: PromptEncoder) -> set[int]:
+    """Return the tokens that end a response, by the model's settings, its tokenizer and its chat template."""
     declared = model.generation_config.eos_token_id
     return encoder.end_tokens | set(declared if isinstance(declared, list) else [declared]) - {None}

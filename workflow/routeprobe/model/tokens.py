@@ -2,14 +2,17 @@
 
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from PIL.Image import Image
 from torch import Tensor
+from transformers import PreTrainedConfig
 
-from routeprobe.config.settings import AnswerSettings
+from routeprobe.answers.binary import BINARY
+from routeprobe.answers.kind import AnswerKind
 from routeprobe.core.errors import InputError
 from routeprobe.data.images import decode_image
 from routeprobe.data.prompts.building import Prompt
@@ -21,6 +24,8 @@ _MARK = uuid.uuid4().hex
 
 
 class Encoded(NamedTuple):
+    """A prompt as the model gets it, with the positions of its parts."""
+
     prompt: Prompt
     text: str
     inputs: dict[str, Tensor]
@@ -33,23 +38,39 @@ class Encoded(NamedTuple):
 
     @property
     def length(self) -> int:
+        """The number of its tokens."""
         return self.inputs["input_ids"].shape[1]
 
 
 class ForcedAnswer(NamedTuple):
+    """The tokens of the two answers that a model is made to give: that for label 1, and its foil."""
+
     shared: list[int]
     endings: tuple[list[int], ...]
-    """From the first token that differs: Supported's, then Refuted's."""
+    """Each one's tokens from the first that differs."""
+
+    def margin(self, logits: Tensor, peek: Callable[[list[int]], Tensor]) -> Tensor:
+        """Return the first ending's log-probability less the second's, each summed over its tokens: (batch,).
+
+        `logits` follow the shared tokens, (batch, vocabulary). `peek` gives those after each of some further tokens.
+        """
+        totals = []
+        for ending in self.endings:
+            steps = torch.cat([logits[:, None], peek(ending[:-1])], dim=1) if ending[1:] else logits[:, None]
+            totals.append(steps.log_softmax(-1)[:, range(len(ending)), ending].sum(-1))
+        return totals[0] - totals[1]
 
 
 class PromptEncoder:
+    """Turns prompts into one model's tokens, by its chat template and its processor."""
+
     def __init__(
         self,
         processor: Any,
         image_token_id: int,
         image_options: dict[str, Any],
         images: Path,
-        answers: AnswerSettings | None = None,
+        kind: AnswerKind = BINARY,
     ) -> None:
         self._processor, self.tokenizer = processor, processor.tokenizer
         self.image_token_id = image_token_id
@@ -65,12 +86,13 @@ class PromptEncoder:
         self._special = re.compile("|".join(re.escape(name) for name in sorted(names) if len(name) > 1))
         self._unspoken = {id for id, token in added.items() if token.special and token.content not in _THINK_TAGS}
         self._chat = ChatTemplate(processor)
-        self.forced_answer = self._forced_answer(answers or AnswerSettings())
+        self.forced_answer = self._forced_answer(kind)
         self.end_tokens = self._end_tokens()
         self._added_by_size: dict[tuple[int, int], int] = {}
         self._added_by_image: dict[str | None, int] = {None: 0}
 
     def encode(self, prompt: Prompt) -> Encoded:
+        """Return the prompt's tokens and pixels."""
         text, characters = self._render(prompt)
         image = self._open(prompt.image) if prompt.image else None
         inputs = self._process(prompt, text, image)
@@ -81,21 +103,23 @@ class PromptEncoder:
         return Encoded(prompt, text, inputs, spans["claim"], evidence, image.size if image else None)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """Without special tokens, but for the tags that tell a draft from the answer."""
+        """Return the text without special tokens, but for the tags that tell a draft from the answer."""
         return self.tokenizer.decode([token for token in tokens if token not in self._unspoken])
 
     def image_option(self, name: str) -> Any:
-        """The user's setting, or else the image processor's own. None if it has none."""
+        """Return the user's setting for images, or else the processor's own, or None."""
         return self._image_options.get(name, getattr(self._processor.image_processor, name, None))
 
     def require_template(self, system: str, has_image: bool) -> None:
+        """Refuse a chat template that can't show such a prompt."""
         self._chat.render(system, "", has_image)
 
     def text(self, prompt: Prompt) -> str:
+        """Return the prompt in the chat template."""
         return self._render(prompt)[0]
 
     def lengths(self, prompts: Sequence[Prompt]) -> list[int]:
-        """Token counts, with the processor run once for each size of image."""
+        """Return the prompts' token counts, with the processor run once for each size of image."""
         by_size, by_image = self._added_by_size, self._added_by_image
         lengths = []
         for prompt in prompts:
@@ -115,10 +139,7 @@ class PromptEncoder:
     def _render(self, prompt: Prompt) -> tuple[str, dict[str, range]]:
         """The chat text, and the characters that its claim and table take up."""
         marked = [kind for kind, _ in prompt.parts if kind in ("claim", "table")]
-        user = "".join(
-            text if kind == "template" else self._as_plain_text(text).join([_MARK * (kind in marked)] * 2)
-            for kind, text in prompt.parts
-        )
+        user = "".join(self._shown(kind, text, _MARK if kind in marked else "") for kind, text in prompt.parts)
         pieces = self._chat.render(prompt.system, user, bool(prompt.image)).split(_MARK)
         text = "".join(pieces)
         if len(pieces) != 2 * len(marked) + 1 or prompt.system not in text:
@@ -126,9 +147,11 @@ class PromptEncoder:
         ends = [len("".join(pieces[: count + 1])) for count in range(len(pieces))]
         return text, {kind: range(ends[2 * place], ends[2 * place + 1]) for place, kind in enumerate(marked)}
 
-    def _as_plain_text(self, text: str) -> str:
+    def _shown(self, kind: str, text: str, mark: str) -> str:
+        if kind == "template":
+            return text
         # An invisible character inside `<image>` keeps the processor and the tokenizer from acting on it.
-        return self._special.sub(lambda match: match[0][0] + _WORD_JOINER + match[0][1:], text)
+        return mark + self._special.sub(lambda match: match[0][0] + _WORD_JOINER + match[0][1:], text) + mark
 
     def _adds_start_token(self, text: str) -> bool:
         return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
@@ -166,13 +189,13 @@ class PromptEncoder:
         closing = self.tokenizer.encode(self._chat.after_answer().strip(), add_special_tokens=False)
         return {*self._special_ids.intersection(closing[:1]), self.tokenizer.eos_token_id} - {None}
 
-    def _forced_answer(self, answers: AnswerSettings) -> ForcedAnswer:
-        words = (answers.supported, answers.refuted)
-        first, second = (self.tokenizer.encode(answers.prefix + word, add_special_tokens=False) for word in words)
+    def _forced_answer(self, kind: AnswerKind) -> ForcedAnswer:
+        first, second = (self.tokenizer.encode(text, add_special_tokens=False) for text in kind.margin_texts)
         shared = next(
             (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), None
         )
         if shared is None:
+            words = [text.removeprefix(kind.prefix) for text in kind.margin_texts]
             raise InputError(
                 f"answers: one of {words[0]!r} and {words[1]!r} starts the other, so no token tells them apart"
             )
@@ -192,8 +215,8 @@ def _token_span(characters: range, plain: Any, ids: list[int]) -> range:
     raise InputError("this model can't be measured: its processor rewrites the prompt's text")
 
 
-def require_within_vocabulary(name: str, encoder: PromptEncoder, encoded: Encoded, config: Any) -> None:
-    """Image tokens are replaced before the lookup, and so may lie outside it."""
+def require_within_vocabulary(name: str, encoder: PromptEncoder, encoded: Encoded, config: PreTrainedConfig) -> None:
+    """Refuse a tokenizer with more tokens than the weights. Image tokens are never looked up, and don't count."""
     size, ids = config.get_text_config().vocab_size, encoded.inputs["input_ids"][0].tolist()
     highest = max(encoder.tokenizer.vocab_size - 1, *(id for id in ids if id != encoder.image_token_id))
     if highest >= size:
@@ -204,8 +227,9 @@ def require_within_vocabulary(name: str, encoder: PromptEncoder, encoded: Encode
 
 
 def require_within_context(
-    name: str, prompts: Sequence[Prompt], lengths: Sequence[int], config: Any, reply: int
+    name: str, prompts: Sequence[Prompt], lengths: Sequence[int], config: PreTrainedConfig, reply: int
 ) -> None:
+    """Refuse prompts that leave no room for `reply` more tokens in the model's context."""
     context = getattr(config.get_text_config(), "max_position_embeddings", None)
     too_long = [
         (length, p.claim_id) for p, length in zip(prompts, lengths, strict=True) if context and length + reply > context

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from routeprobe.core.errors import InputError
-from routeprobe.repair.methods import Hooked, Threshold
-from routeprobe.stats.auroc import auroc, predictions, rounded
-from routeprobe.stats.cut_offs import are_best_cuts
+from routeprobe.repair.method import Repair, Training, accuracy
+from routeprobe.repair.methods import methods
 from routeprobe.stats.folds import group_codes
-
-_CUT_DECIMALS = 2  # A finer cut-off would rest on differences that bfloat16 loses.
 
 
 def held_out_claims(groups: Sequence[str], seed: int) -> np.ndarray:
-    """Half of the groups. Labels play no part, so a held-out one can't move even the split."""
+    """Return for each claim whether it is in the held-out half of the groups. No label can move that split."""
     codes = group_codes(np.array(groups))
     if (count := codes.max() + 1) < 2:
         raise InputError(
@@ -24,31 +21,17 @@ def held_out_claims(groups: Sequence[str], seed: int) -> np.ndarray:
     return np.random.default_rng([seed, 4]).permutation(count)[codes] < count // 2
 
 
-def best_cut(margins: np.ndarray, labels: np.ndarray) -> Threshold:
-    """No cut-off where none does better, and otherwise the middle one of the best."""
-    levels = np.unique(margins).astype(float)
-    between = np.concatenate([levels[:1] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1])
-    cuts = np.unique(np.append(between.round(_CUT_DECIMALS), 0))
-    best = cuts[are_best_cuts(rounded(margins.astype(float)), 2 * labels - 1, cuts)]
-    return Threshold(cut=0 if 0 in best else best[len(best) // 2])
+def all_candidates(training: Training) -> list[Repair]:
+    """Return the settings that are tried on the training claims, method by method."""
+    return [repair for method in methods().values() for repair in method.candidates(training)]
 
 
-def best_by_method(
-    plain: np.ndarray, tried: Sequence[Hooked], margins: np.ndarray, labels: np.ndarray
-) -> list[Threshold | Hooked]:
-    """Each method's most accurate setting, the best method first. `margins` is (tried, claims).
+def best_by_method(training: Training, plain: np.ndarray, margins: np.ndarray) -> list[Repair]:
+    """Return each method's best setting, the most accurate first and a ceiling last.
 
-    Where a bias hides every gain, all are equally accurate. The AUROC then still tells a method's settings apart.
+    `plain` holds the margins without a repair, and `margins` is (all candidates, claims).
     """
-
-    def accuracy(margins: np.ndarray) -> float:
-        return float((predictions(margins) == labels).mean())
-
-    ranking = auroc(labels, margins) if np.ptp(labels) else np.zeros(len(tried))
-    threshold = best_cut(plain, labels)
-    winners: list[tuple[float, Threshold | Hooked]] = [(accuracy(plain - threshold.cut), threshold)]
-    for method in dict.fromkeys(repair.method for repair in tried):
-        places = [place for place, repair in enumerate(tried) if repair.method == method]
-        best = max(places, key=lambda place: (accuracy(margins[place]), ranking[place]))
-        winners.append((accuracy(margins[best]), tried[best]))
-    return [repair for _, repair in sorted(winners, key=lambda winner: -winner[0])]
+    tried = np.array([repair.method for repair in all_candidates(training)])
+    found = [method.choose(training, plain, margins[tried == name]) for name, method in methods().items()]
+    winners = sorted(filter(None, found), key=lambda one: (one[0].is_ceiling, -accuracy(one[1], training.labels)))
+    return [repair for repair, _ in winners]

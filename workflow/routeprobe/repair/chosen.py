@@ -2,41 +2,44 @@
 
 import json
 import os
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, SerializeAsAny
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from routeprobe.core.errors import InputError
 from routeprobe.repair.landmarks import Landmarks
-from routeprobe.repair.methods import Repair, Vector
+from routeprobe.repair.method import Answer, Repair
+from routeprobe.repair.methods import methods
+from routeprobe.repair.probe import Vector
 
 _KEY, _TENSOR = "routeprobe_repair_1", "tensor"
 
 
-class Answer(BaseModel):
-    prefix_length: int
-    """The tokens between the prompt and the first one in which the two answers differ."""
-    supported: int
-    refuted: int
-    """That token of each."""
+def _as_its_method(saved: Repair | dict[str, Any]) -> Repair:
+    return saved if isinstance(saved, Repair) else methods()[saved["method"]].model_validate(saved)
+
+
+_AnyRepair = Annotated[SerializeAsAny[Repair], BeforeValidator(_as_its_method)]
 
 
 class Chosen(BaseModel):
+    """Each method's best setting for one model and format."""
+
     checkpoint: str
     weight_sample: Vector
     answer: Answer
     landmarks: Landmarks
-    repairs: dict[str, Repair]
+    repairs: dict[str, _AnyRepair]
     """By method. The first did best on the training groups."""
-    controls: dict[str, list[Repair]] = {}
+    controls: dict[str, list[_AnyRepair]] = {}
     tried: list[str] = []
     """The settings of each row of `margin_tried`."""
 
     def as_safetensors(self) -> bytes:
-        """The vectors as tensors, and the rest as JSON in the header. What only the search needs is left out."""
+        """Return a file with the vectors as tensors and the rest in its header, but for what only the search needs."""
         tensors: dict[str, np.ndarray] = {}
 
         def stored(value: Any, name: str) -> Any:
@@ -52,6 +55,7 @@ class Chosen(BaseModel):
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
+        """Return what a file from `as_safetensors` holds."""
         try:
             with safe_open(os.fspath(path), "numpy") as file:
                 if (header := (file.metadata() or {}).get(_KEY)) is None:
@@ -59,4 +63,6 @@ class Chosen(BaseModel):
                 fields = json.loads(header, object_hook=lambda v: file.get_tensor(v[_TENSOR]) if _TENSOR in v else v)
         except SafetensorError as error:
             raise InputError(f"{path} is truncated or is not a safetensors file ({error})") from None
+        if unknown := fields["repairs"].keys() - methods().keys():
+            raise InputError(f"{path} needs the method {min(unknown)}, which has no file in routeprobe/repair/methods")
         return cls.model_validate(fields)

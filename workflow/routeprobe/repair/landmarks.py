@@ -13,6 +13,8 @@ Tokens = tuple[int, ...]
 
 
 class Places(NamedTuple):
+    """The positions of one prompt's parts."""
+
     length: int
     """Where the prompt ends, and the forced answer begins."""
     image: list[int]
@@ -21,11 +23,12 @@ class Places(NamedTuple):
 
     @classmethod
     def of(cls, ids: Sequence[int], image_token: int, claim: range, evidence: range) -> Self:
+        """Return the places of the prompt with these token ids."""
         return cls(len(ids), [place for place, id in enumerate(ids) if id == image_token], claim, evidence)
 
 
 class Landmarks(BaseModel):
-    """Each boundary has a few forms, since a token may join the template's characters with the claim's."""
+    """The tokens around each boundary of a prompt. There are a few forms, as a token may span a boundary."""
 
     image_token: int
     has_image: bool
@@ -41,6 +44,8 @@ class Landmarks(BaseModel):
 
     @classmethod
     def learn(cls, prompts: Sequence[tuple[Tokens, Places]], image_token: int, has_text: bool) -> Self:
+        """Return the landmarks of the study's prompts, given each one's token ids and places."""
+
         def before(boundaries: Iterable[int]) -> list[Tokens]:
             pairs = zip(prompts, boundaries, strict=True)
             return sorted({ids[max(0, place - _AROUND) : place] for (ids, _), place in pairs})
@@ -64,7 +69,7 @@ class Landmarks(BaseModel):
         return learnt
 
     def locate(self, ids: Tokens) -> Places | None:
-        """None without the prompt's end. A span that is not found is empty."""
+        """Return the places in these token ids, or None without the prompt's end. A span that is not found is empty."""
         if not (length := max((found.stop for found in _matches(ids, self.endings)), default=0)):
             return None
         ids = ids[:length]

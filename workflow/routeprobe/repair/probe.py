@@ -1,14 +1,36 @@
 """A ridge probe on the last token for each layer, fitted on the training claims."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel, PlainSerializer, PlainValidator
 
-from routeprobe.repair.methods import Probe
 from routeprobe.stats.ridge import PENALTIES, Ridge, without_traces
+
+Vector = Annotated[
+    np.ndarray,
+    PlainValidator(lambda values: np.asarray(values, np.float32)),
+    PlainSerializer(lambda values: values.tolist(), when_used="json"),
+]
+"""An array as a field that can be saved."""
+
+
+class Probe(BaseModel):
+    """A linear reading of the prompt's last token at one layer."""
+
+    layer: int
+    centre: Vector
+    weights: Vector
+    bias: float
+
+    def score(self, states: np.ndarray) -> np.ndarray:
+        """Return a score for each of (..., width). One above zero means label 1."""
+        return (states - self.centre) @ self.weights + self.bias
 
 
 class Fitted(NamedTuple):
+    """A probe, with what its fit showed about the training claims."""
+
     probe: Probe
     left_out: np.ndarray
     """Each training claim's score from the fit without its group. The probe is scaled to give these a size of 1."""
@@ -20,7 +42,7 @@ class Fitted(NamedTuple):
 
 
 def fit_probe(layer: int, states: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Fitted:
-    """The penalty is the one with the least squared error when one group at a time is left out."""
+    """Return the probe for (claims, width), at the penalty with the least squared error on left-out groups."""
     centre, targets = states.mean(axis=0, dtype=float), 2.0 * labels - 1
     spread = without_traces(states).std(axis=0, dtype=float)
     if not spread.any() or len(set(groups)) < 2 or not np.ptp(labels):
@@ -29,8 +51,11 @@ def fit_probe(layer: int, states: np.ndarray, labels: np.ndarray, groups: np.nda
     scale = np.divide(1, spread * np.count_nonzero(spread) ** 0.5, out=np.zeros_like(spread), where=spread > 0)
     features = (states - centre) * scale
     products = features @ features.T
-    ridges = [Ridge(products, penalty) for penalty in PENALTIES]
-    fits = [(own := ridge.inverse @ targets, ridge.left_out_residuals(own, groups)) for ridge in ridges]
+    fits = []
+    for penalty in PENALTIES:
+        ridge = Ridge(products, penalty)
+        duals = ridge.inverse @ targets
+        fits.append((duals, ridge.left_out_residuals(duals, groups)))
     duals, residuals = min(fits, key=lambda fit: np.square(fit[1]).sum())
     left_out = targets - residuals
     size = np.sqrt(np.square(left_out).mean()) or 1.0

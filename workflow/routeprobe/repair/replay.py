@@ -1,133 +1,103 @@
 """Read a prompt once, then run each trial from the first token and the first layer that it changes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from itertools import chain
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from routeprobe.causal.knockout import routes
 from routeprobe.causal.sweep import in_chunks, tokens_from
+from routeprobe.model.cache import Context, skipping
+from routeprobe.model.hooks import sources
 from routeprobe.model.loading.load import Placement
-from routeprobe.model.reader import Context, Reader
+from routeprobe.model.reader import Reader
+from routeprobe.model.sites import Site, SiteEdit
 from routeprobe.model.tokens import Encoded
-from routeprobe.repair.hooks import Repairing, before_layers
 from routeprobe.repair.landmarks import Places
-from routeprobe.repair.methods import AttentionBoost, BackPatching, Hooked, Readout, Repair, Steering, Threshold
+from routeprobe.repair.method import Answer, Repair, Scene
 
 
 def places_of(reader: Reader, encoded: Encoded) -> Places:
+    """Return where the prompt's image, claim and evidence are."""
     return Places.of(tokens_from(encoded, 0), reader.encoder.image_token_id, encoded.claim, encoded.evidence)
 
 
+def answer_tokens(reader: Reader) -> Answer:
+    """Return where the reader's two forced answers part."""
+    shared, (own, foil) = reader.encoder.forced_answer
+    return Answer(prefix_length=len(shared), supported=own[0], refuted=foil[0])
+
+
 class Replay:
-    """One prompt's plain pass, with the states that trials of these repairs start from."""
+    """One prompt's plain pass, with the states that trials of these repairs start from.
+
+    `margin` is the plain one, (1,), and `last_states` are the last token's, (layers + 1, width).
+    """
 
     def __init__(self, reader: Reader, encoded: Encoded, repairs: Sequence[Repair], placement: Placement) -> None:
         self._reader, self._encoded, self._repairs, self._placement = reader, encoded, repairs, placement
-        self._places, self._inputs = places_of(reader, encoded), reader.collate([encoded])
-        self._prefix_length = len(reader.encoder.forced_answer.shared)
-        self._starts = [self._start(repair) for repair in repairs]
-        kept = {start[1] for start in self._starts if start}
-        kept |= {repair.source for repair in repairs if isinstance(repair, BackPatching)}
-        self._passes: dict[int, list[Tensor]] = defaultdict(list)
-        last: list[Tensor] = []
+        self._scene = Scene(places_of(reader, encoded), answer_tokens(reader), len(reader.layers))
+        self._inputs, self._edits = reader.collate([encoded]), [repair.edits(self._scene) for repair in repairs]
+        resumed = {(Site.LAYER_OUTPUT, self._start(edits)[1]) for edits in self._edits if edits}
+        hooks, last = reader.hooks, []
 
-        def keep(layer: int, positions: range, states: Tensor) -> None:
-            if layer in kept:
-                self._passes[layer].append(states)
-            if not positions.start:
+        def keep(layer: int, states: Tensor) -> None:
+            if not hooks.positions.start:
                 last.append(states[0, -1].to(reader.model.device, torch.float32, copy=True))
 
-        with before_layers(reader.model, keep):
+        with hooks.record(resumed | sources(chain(*self._edits))) as self._plain, hooks.visit(Site.LAYER_OUTPUT, keep):
             self._context, self.margin = self._read()
         self.last_states = torch.stack(last)
 
     def margins(self) -> Tensor:
-        """Under each repair. The readout's is its probe's score."""
-        margins = self.margin.repeat(len(self._repairs))
+        """Return the margin under each repair."""
+        margins, plain = self.margin.repeat(len(self._repairs)), (self.margin.item(), self.last_states.cpu().numpy())
         together: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for place, (repair, start) in enumerate(zip(self._repairs, self._starts, strict=True)):
-            if isinstance(repair, Threshold):
-                margins[place] -= repair.cut
-            elif isinstance(repair, Readout):
-                margins[place] = float(repair.probe.score(np.asarray(self.last_states[repair.probe.layer].cpu())))
-            elif isinstance(repair, BackPatching) and start:
-                margins[place] = self._run(*start, torch.tensor([place]))[0]
-            elif start:
-                together[start].append(place)
+        for place, (repair, edits) in enumerate(zip(self._repairs, self._edits, strict=True)):
+            if (known := repair.known_margin(*plain)) is not None:
+                margins[place] = known
+            elif edits:
+                together[self._start(edits)].append(place)
         for (token, layer), places in together.items():
-            run = partial(self._run, token, layer)
-            margins[places] = in_chunks(torch.tensor(places), run, self._encoded, token, self._placement)
+            rows, run = [self._edits[place] for place in places], partial(self._run, token, layer)
+            if token:
+                margins[places] = in_chunks(rows, run, self._encoded.length, token, self._placement)
+            else:
+                margins[places] = torch.cat([run([edits]) for edits in rows])
         return margins
 
-    def _start(self, repair: Repair) -> tuple[int, int] | None:
-        """The first token to run again and the number of layers to skip. None if nothing has to run."""
-        match repair:
-            case AttentionBoost():
-                return routes(self._places)[repair.route][0].start, repair.first_layer - 1
-            case Steering():
-                return self._places.length - 1, repair.probe.layer
-            case BackPatching() if self._places.image:
-                # Only a pass over the whole prompt gives image tokens their family's masks and additions.
-                return 0, repair.target
-        return None
+    def _start(self, edits: Sequence[SiteEdit]) -> tuple[int, int]:
+        """The first token to run again, and the number of layers to skip."""
+        token = min(self._encoded.length - 1, *(edit.tokens.start for edit in edits))
+        layers = [
+            edit.layer if edit.site is Site.LAYER_OUTPUT else edit.layer - 1
+            for edit in edits
+            if edit.site is not Site.LOGITS
+        ]
+        # Only a pass over the whole prompt gives image tokens their family's masks and additions.
+        is_whole = token <= max(self._scene.places.image, default=0)
+        return 0 if is_whole else token, min(layers, default=self._scene.depth)
 
     def _read(self) -> tuple[Context, Tensor]:
-        reader = self._reader
-        context, logits = reader.prefill(self._inputs)
-        return context, reader.close_answer(context, reader.open_answer(context) if self._prefix_length else logits)
+        """Read the whole prompt, and each of its tokens once."""
+        context, logits = self._reader.prefill(self._inputs)
+        answer, branch = self._reader.encoder.forced_answer, context.branch()
+        return context, answer.margin(branch.read(answer.shared) if answer.shared else logits, branch.peek)
 
-    def _run(self, token: int, layer: int, chosen: Tensor) -> Tensor:
-        reader, repairing = self._reader, Repairing(self._reader.model, self._prefix_length)
-        repairs = [self._repairs[place] for place in chosen.tolist()]
-        repairing.rows = [(repair, self._places) for repair in repairs if isinstance(repair, Hooked)]
-        repairing.donors = {number: passes[0] for number, passes in self._passes.items()}
-        # The prompt and the answers' prefix are read in one run of tokens, and each answer's ending in a pass after it.
-        count = 1 + bool(self._prefix_length)
-        opening, endings = torch.cat(self._passes[layer][:count], dim=1), iter(self._passes[layer][count:])
+    def _run(self, token: int, layer: int, rows: Sequence[Sequence[SiteEdit]]) -> Tensor:
+        reader, hooks, passes = self._reader, self._reader.hooks, self._plain[Site.LAYER_OUTPUT, layer]
+        # The prompt and the answers' prefix are one run of tokens, and each answer's ending is a pass after it.
+        count = 2 if self._scene.answer.prefix_length else 1
+        opening, endings = torch.cat(list(passes[:count]), dim=1), iter(passes[count:])
 
-        def resume(number: int, positions: range, states: Tensor) -> Tensor | None:
-            if number != layer:
-                return None
-            is_opening = positions.start < opening.shape[1]
-            known = opening[:, positions.start : positions.stop] if is_opening else next(endings)
-            return known.repeat(len(chosen), 1, 1)
+        def resume(number: int, states: Tensor) -> Tensor:
+            start, stop = hooks.positions.start, hooks.positions.stop
+            return (opening[:, start:stop] if start < opening.shape[1] else next(endings)).repeat(len(rows), 1, 1)
 
-        with _skipping(reader.layers, layer), before_layers(reader.model, resume), repairing.hooked():
+        resuming = hooks.visit(Site.LAYER_OUTPUT, resume, [layer])
+        with skipping(reader.layers, layer), resuming, hooks.edit(rows, self._plain):
             if not token:
                 return self._read()[1]
-            context = self._context.copies(len(chosen), token)
-            for skipped in context.cache.layers[:layer]:
-                skipped.keys = skipped.values = skipped.keys[:, :1, :, :1]
-            return reader.margin(context, tokens_from(self._encoded, token))
-
-
-class _Skipped(nn.Module):
-    """Stands in for a layer. It computes nothing, but its cache has to grow, as masks are sized by it."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self._number = number
-
-    def forward(self, states: Tensor, *args: Any, cache: Any, **arguments: Any) -> Tensor:
-        own = cache.layers[self._number] if self._number < len(cache.layers) else None
-        filler = states[:, None, :, :1].to(own.keys.device if own is not None and own.is_initialized else states.device)
-        cache.update(filler, filler, self._number)
-        return states
-
-
-@contextmanager
-def _skipping(layers: Any, count: int) -> Iterator[None]:
-    real = list(layers[:count])
-    try:
-        for number in range(count):
-            layers[number] = _Skipped(number)
-        yield
-    finally:
-        for number, layer in enumerate(real):
-            layers[number] = layer
+            return reader.margin(self._context.branch(token, len(rows)), tokens_from(self._encoded, token))

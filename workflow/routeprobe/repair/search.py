@@ -13,13 +13,12 @@ from routeprobe.data.prompts.building import Prompt
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded
-from routeprobe.repair.candidates import best_of, candidates, random_controls
-from routeprobe.repair.choice import best_by_method, held_out_claims
-from routeprobe.repair.chosen import Answer, Chosen
+from routeprobe.repair.choice import all_candidates, best_by_method, held_out_claims
+from routeprobe.repair.chosen import Chosen
 from routeprobe.repair.landmarks import Landmarks
-from routeprobe.repair.methods import Hooked, Readout, Repair, Steering
-from routeprobe.repair.probe import Fitted, fit_probe
-from routeprobe.repair.replay import Replay, places_of
+from routeprobe.repair.method import Training
+from routeprobe.repair.probe import fit_probe
+from routeprobe.repair.replay import Replay, answer_tokens, places_of
 from routeprobe.repair.weights import answer_direction, weight_sample
 from routeprobe.store.activations import MeasuredRows
 from routeprobe.store.saved_work import Batches
@@ -28,54 +27,56 @@ _CHOSEN = "chosen.json"
 
 
 class Search:
+    """The search for one model and one list of prompts, which can stop and go on after any claim."""
+
     def __init__(
         self, checkpoint: str, prompts: Sequence[Prompt], others: Mapping[str, Sequence[Prompt]], seed: int
     ) -> None:
         """`others` are the same claims with other evidence, by the name that their margins are stored under."""
         self._checkpoint, self._prompts, self._others, self._seed = checkpoint, prompts, others, seed
         self._is_held_out = held_out_claims([prompt.group for prompt in prompts], seed)
-        self._training = np.flatnonzero(~self._is_held_out).tolist()
+        self._training_rows = np.flatnonzero(~self._is_held_out).tolist()
         self._row_of = {prompt.claim_id: row for row, prompt in enumerate(prompts)}
         # The only labels that are read.
-        self._labels = np.array([prompts[row].label for row in self._training])
+        self._labels = np.array([prompts[row].label for row in self._training_rows])
 
     def run(self, reader: Reader, placement: Placement, saved: Batches) -> MeasuredRows:
+        """Yield the rows that are not yet saved: the training claims', and then the held-out claims'."""
         # The choice is saved, so that a resumed run scores every held-out claim under the same repairs.
         if not (saved.folder / _CHOSEN).exists():
-            fits = self._fit_probes(reader, placement, Batches(saved.folder / "states"))
-            direction = answer_direction(reader.model, answer_tokens(reader), fits[-1].probe.centre)
-            tried = candidates(fits, direction, has_image=bool(self._prompts[0].image))
-            yield from self._try(reader, placement, saved, tried, fits)
-            write_text(saved.folder / _CHOSEN, self._choose(reader, saved, tried, fits).model_dump_json())
+            training = self._learn(reader, placement, Batches(saved.folder / "states"))
+            yield from self._try(reader, placement, saved, training)
+            write_text(saved.folder / _CHOSEN, self._choose(reader, saved, training).model_dump_json())
         yield from self._score(reader, placement, saved)
 
     def conclusions(self, saved: Batches) -> dict[str, str]:
+        """Return the attribute that holds what was chosen."""
         return {"chosen": (saved.folder / _CHOSEN).read_text()}
 
-    def _fit_probes(self, reader: Reader, placement: Placement, saved: Batches) -> list[Fitted]:
+    def _learn(self, reader: Reader, placement: Placement, saved: Batches) -> Training:
         def measure(encoded: Encoded) -> dict[str, Tensor]:
             return {"hidden/last": Replay(reader, encoded, [], placement).last_states}
 
         for rows, measured in self._each(reader, measure, saved, held_out=False):
             saved.save(rows, measured)
         states = self._gather(saved, "hidden/last")
-        groups = np.array([self._prompts[row].group for row in self._training])
-        return [fit_probe(layer, states[:, layer], self._labels, groups) for layer in range(states.shape[1])]
+        groups = np.array([self._prompts[row].group for row in self._training_rows])
+        fits = [fit_probe(layer, states[:, layer], self._labels, groups) for layer in range(states.shape[1])]
+        direction = answer_direction(reader, fits[-1].probe.centre)
+        return Training(self._labels, fits, direction, has_image=bool(self._prompts[0].image))
 
-    def _try(
-        self, reader: Reader, placement: Placement, saved: Batches, tried: Sequence[Hooked], fits: Sequence[Fitted]
-    ) -> MeasuredRows:
+    def _try(self, reader: Reader, placement: Placement, saved: Batches, training: Training) -> MeasuredRows:
+        tried = all_candidates(training)
+
         def measure(encoded: Encoded) -> dict[str, Tensor]:
-            place = self._training.index(self._row_of[encoded.prompt.claim_id])
-            replay = Replay(reader, encoded, [_left_out(repair, fits, place) for repair in tried], placement)
+            claim = self._training_rows.index(self._row_of[encoded.prompt.claim_id])
+            replay = Replay(reader, encoded, [one.on_training_claim(training, claim) for one in tried], placement)
             return {"held_out": torch.tensor(False), "margin": replay.margin[0], "margin_tried": replay.margins()}
 
         return self._each(reader, measure, saved, held_out=False)
 
-    def _choose(self, reader: Reader, saved: Batches, tried: Sequence[Hooked], fits: Sequence[Fitted]) -> Chosen:
-        plain, margins = self._gather(saved, "margin"), self._gather(saved, "margin_tried").T
-        repairs: list[Repair] = [*best_by_method(plain, tried, margins, self._labels)]
-        repairs.append(Readout(probe=best_of(fits).probe))
+    def _choose(self, reader: Reader, saved: Batches, training: Training) -> Chosen:
+        repairs = best_by_method(training, self._gather(saved, "margin"), self._gather(saved, "margin_tried").T)
         read = [
             (tuple(tokens_from(encoded, 0)), places_of(reader, encoded))
             for encoded in map(reader.encoder.encode, self._prompts)
@@ -86,8 +87,10 @@ class Search:
             answer=answer_tokens(reader),
             landmarks=Landmarks.learn(read, reader.encoder.image_token_id, bool(self._prompts[0].text_of("table"))),
             repairs={repair.method: repair for repair in repairs},
-            controls={repair.method: random_controls(repair, tried, fits, self._seed) for repair in repairs},
-            tried=list(map(str, tried)),
+            controls={
+                one.method: list(one.controls(training, np.random.default_rng([self._seed, 5]))) for one in repairs
+            },
+            tried=list(map(str, all_candidates(training))),
         )
 
     def _score(self, reader: Reader, placement: Placement, saved: Batches) -> MeasuredRows:
@@ -120,20 +123,4 @@ class Search:
 
     def _gather(self, saved: Batches, name: str) -> np.ndarray:
         found = {rows[0]: measured[name][0] for rows, measured in saved if name in measured}
-        return np.stack([found[row] for row in self._training])
-
-
-def answer_tokens(reader: Reader) -> Answer:
-    shared, (supported, refuted) = reader.encoder.forced_answer
-    return Answer(prefix_length=len(shared), supported=supported[0], refuted=refuted[0])
-
-
-def _left_out(repair: Hooked, fits: Sequence[Fitted], place: int) -> Hooked:
-    """A probe knows the labels of its own training claims, so it would make any steering look good on them.
-
-    Such a claim is steered by its score from the fit without its group instead.
-    """
-    if not isinstance(repair, Steering):
-        return repair
-    fixed = {"weights": 0 * repair.probe.weights, "bias": float(fits[repair.probe.layer].left_out[place])}
-    return repair.model_copy(update={"probe": repair.probe.model_copy(update=fixed)})
+        return np.stack([found[row] for row in self._training_rows])

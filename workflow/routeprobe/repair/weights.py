@@ -8,20 +8,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from routeprobe.model.families import decoder_parts, label_logits
-from routeprobe.repair.chosen import Answer
+from routeprobe.model.reader import Reader, label_logits
 
 _SAMPLED = 4
 _ROUNDING = 2.0**-6  # The model may be loaded in another precision, and an adapter merged in it.
 
 
-def answer_direction(model: Any, answer: Answer, state: np.ndarray) -> np.ndarray:
-    """The shortest step from a last-layer `state` that, to first order, raises the margin by one nat."""
-    norm = decoder_parts(model)[1]
+def answer_direction(reader: Reader, state: np.ndarray) -> np.ndarray:
+    """Return the shortest step from a last-layer `state` that, to first order, raises the margin by one nat."""
+    model, tokens = reader.model, [ending[0] for ending in reader.encoder.forced_answer.endings]
     with torch.enable_grad():
         point = torch.tensor(state, dtype=model.dtype, device=model.device, requires_grad=True)
-        supported, refuted = label_logits(model, norm(point), [answer.supported, answer.refuted])
-        gradient = torch.autograd.grad(supported - refuted, point)[0].double().cpu().numpy()
+        own, foil = label_logits(model, reader.hooks.final_norm(point), tokens)
+        gradient = torch.autograd.grad(own - foil, point)[0].double().cpu().numpy()
     return gradient / (gradient @ gradient or 1.0)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from routeprobe.analyses.causal.wording import MARGIN
 from routeprobe.analyses.intervention import Intervention
+from routeprobe.causal.routes import ROUTES
 from routeprobe.causal.trials import Trials, claim_by_claim
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
@@ -23,13 +24,6 @@ from routeprobe.store.runs import Run
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure as Canvas
-
-
-ROUTES = {
-    "last_to_evidence": "Last token to evidence",
-    "claim_to_evidence": "Claim to evidence",
-    "last_to_claim": "Last token to claim",
-}
 
 
 class Knockout(Intervention):
@@ -48,9 +42,8 @@ class Knockout(Intervention):
         return claim_by_claim(
             prompts[0],
             lambda reader, encoded, placement: knock_out(reader, encoded, windows, placement),
-            # Numbered as the states are: layer 1 is the first decoder layer.
-            first_layer=[window.start + 1 for window in windows],
-            last_layer=[window.stop for window in windows],
+            first_layer=[window[0] for window in windows],
+            last_layer=[window[-1] for window in windows],
         )
 
     def summary(self, results: Results, claims: ClaimsView) -> Iterator[Row]:

@@ -14,13 +14,14 @@ from routeprobe.analyses.intervention import Intervention
 from routeprobe.analyses.repair.agreement import agreement
 from routeprobe.analyses.repair.scores import chosen_in, method_rows
 from routeprobe.causal.trials import Trials
+from routeprobe.causal.versions import code_identity
 from routeprobe.config.conditions import Condition, Role, shape_name
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, named, p_value, points, ranged
 from routeprobe.outputs.kinds import Figure, Finding, Made, Output, Table
 from routeprobe.outputs.sections import REPAIR
-from routeprobe.repair.methods import METHODS
+from routeprobe.repair.methods import methods
 from routeprobe.results.results import Results, Row
 from routeprobe.results.sets import drawn_origin
 from routeprobe.store.runs import Run
@@ -34,7 +35,7 @@ OWN = "own"
 _OWN_CHARTS = {"charts": "the study's own claims", "charts_label": "own claims"}
 
 
-class Repair(Intervention):
+class RepairSearch(Intervention):
     """The search for repairs, on the study's own claims and on the sets that were drawn for the diagnosis."""
 
     name = "repair"
@@ -57,7 +58,7 @@ class Repair(Intervention):
         return [condition.mismatched(), reference] if is_comparable else [condition.mismatched()]
 
     def method(self, settings: Settings) -> dict[str, Any]:
-        return {"search": self.version, "seed": settings.dataset.seed}
+        return {"search": self.version, "seed": settings.dataset.seed} | code_identity(methods())
 
     def trials(self, run: Run, prompts: Sequence[list[Prompt]]) -> Trials:
         from routeprobe.repair.search import Search
@@ -83,7 +84,7 @@ class Repair(Intervention):
                 yield from (names | row | charts for row in method_rows(results, claims))
 
 
-REPAIRS = Repair()
+REPAIRS = RepairSearch()
 
 
 def _sets(shape: str) -> str:
@@ -169,7 +170,7 @@ def _draw_run(results: Results, axes: Axes, rows: pd.DataFrame, format: str) -> 
     axes.plot(100 * rows["accuracy_mismatched"], places + 0.2, "o", color=style.GREY, mfc="none", ms=5, mew=0.7)
     for place in places[rows["accuracy_after"].isna()]:
         axes.text(0.02, place, "does not apply", color=style.GREY, va="center", transform=axes.get_yaxis_transform())
-    axes.set_yticks(places, [METHODS[method] for method in rows["method"]])
+    axes.set_yticks(places, [methods()[method].label for method in rows["method"]])
     axes.set_ylim(len(rows) - 0.4, -0.6)
 
 
@@ -206,7 +207,7 @@ DECLARED = [
         columns=[
             FORMAT,
             Column("Charts", "charts_label", None),
-            named("Method", "method", METHODS),
+            named("Method", "method", {name: method.label for name, method in methods().items()}),
             Column("Before", "accuracy_before"),
             Column("After", "accuracy_after"),
             ranged("Change", "change", points),

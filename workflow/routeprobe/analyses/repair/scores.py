@@ -6,7 +6,7 @@ import numpy as np
 
 from routeprobe.outputs.columns import NOT_MADE
 from routeprobe.repair.chosen import Chosen
-from routeprobe.repair.methods import METHODS
+from routeprobe.repair.methods import methods
 from routeprobe.results.results import Results, Row
 from routeprobe.stats.auroc import auroc, predictions
 from routeprobe.stats.bootstrap import UNDEFINED, ratio_columns
@@ -29,7 +29,7 @@ def chosen_in(claims: ClaimsView) -> Chosen:
 def method_rows(results: Results, claims: ClaimsView) -> Iterator[Row]:
     """Yield a row for each method, with Holm's correction over the methods that were tested."""
     held_out, chosen = _HeldOut(results, claims), chosen_in(claims)
-    for row in with_holm({"method": method} | held_out.columns(method) for method in METHODS):
+    for row in with_holm({"method": method} | held_out.columns(method) for method in methods()):
         repair = chosen.repairs.get(row["method"])
         yield row | {
             # A gain that wrong evidence gives too comes from the wording, or from the commoner label.
@@ -43,7 +43,7 @@ def method_rows(results: Results, claims: ClaimsView) -> Iterator[Row]:
 
 def _why_not_made(row: Row) -> str:
     if np.isnan(row["p"]):
-        return f"{METHODS[row['method']]} has no setting to try on this format and model."
+        return f"{methods()[row['method']].label} has no setting to try on this format and model."
     reasons = {"p_mismatched": NO_MISMATCH, "auroc_after": "The held-out claims have one label, so there is no AUROC."}
     return " ".join(reason for column, reason in reasons.items() if np.isnan(row[column]))
 
