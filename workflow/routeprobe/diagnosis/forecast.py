@@ -29,9 +29,8 @@ def forecast(settings: Settings, dataset: Dataset | None) -> Iterator[str]:
         return
     formats: dict[str, list[str]] = {}
     for condition in settings.format_conditions:
-        prompts = build_prompts(
-            dataset, dataset.paired_claims, condition, load_template(settings, condition), settings.dataset
-        )
+        template = load_template(settings, condition)
+        prompts = build_prompts(dataset, dataset.paired_claims, condition, template, settings.dataset, settings.answers)
         for outlook in _outlooks(settings, dataset, condition, prompts):
             formats.setdefault(outlook, []).append(condition.name)
     for outlook, names in formats.items():
