@@ -55,10 +55,6 @@ class Dataset(BaseModel):
         return sorted(ids)
 
     @property
-    def is_counterbalanced(self) -> bool:
-        return self.has_own_sets
-
-    @property
     def paired_claims(self) -> list[Claim]:
         """The claims that have every format."""
         return [claim for claim in self.claims if claim.id in self.paired]

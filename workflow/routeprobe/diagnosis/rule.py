@@ -7,6 +7,7 @@ import numpy as np
 
 from routeprobe.diagnosis.resampling import Resampler
 from routeprobe.diagnosis.stages import STAGES, Stages
+from routeprobe.stats.sign_flips import ALPHA
 
 FAULTS = {
     "seen": "not seen",
@@ -22,7 +23,7 @@ HIGH = 0.8
 LEAST_DROP = 0.1
 """A smaller drop is not a fault, however many sets show it: the stages' measures differ by that much in strength."""
 PROBED = ("seen", "computed", "routed")
-_CHANCE, _ALPHA = 0.5, 0.05
+_CHANCE = 0.5
 _STAGE_BEFORE = dict(zip(STAGES[1:], STAGES, strict=False))
 
 
@@ -84,7 +85,7 @@ def _drops(stages: Stages, resampler: Resampler) -> list[Drop]:
     names, drops = list(levels), []
     for place, name in enumerate(names):
         # A stage that holds nothing has nothing to lose.
-        if place and stages.measured[names[place - 1]].p > _ALPHA:
+        if place and stages.measured[names[place - 1]].p > ALPHA:
             continue
         before = levels[names[place - 1]] if place else np.ones(stages.sets)
         after = [levels[later] for later in names[place:]]

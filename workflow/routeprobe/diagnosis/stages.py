@@ -11,6 +11,7 @@ from routeprobe.diagnosis.measurements import Layers, SetMeasurements, arrange
 from routeprobe.diagnosis.probe import Targets, best_fit, better_of
 from routeprobe.stats.cut_offs import are_best_cuts
 from routeprobe.stats.ridge import without_traces
+from routeprobe.stats.sign_flips import sign_vectors
 
 STAGES = ("seen", "computed", "routed", "preferred", "answered")
 EXCHANGES = 999
@@ -59,10 +60,9 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     count = len(rows)
     if count < MIN_SETS:
         raise TooFewSets(count)
-    rng = np.random.default_rng([seed, 1])
-    fold_of = rng.permutation(count) % min(max(folds, 2), count)
+    fold_of = np.random.default_rng([seed, 1]).permutation(count) % min(max(folds, 2), count)
     # The first vector leaves the sets as they are. A sign of -1 exchanges a set's tables, and so flips its labels.
-    signs = np.vstack([np.ones(count), rng.choice([-1.0, 1.0], (exchanges, count))])
+    signs = sign_vectors(count, seed, exchanges).astype(float)
 
     scores, not_made = {}, []
     if sets.image_mean is None:
