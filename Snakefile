@@ -3,19 +3,26 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(str(workflow.current_basedir), "workflow")))
 
-from routeprobe.core import layout
 from routeprobe.config.parse import settings_files
+from routeprobe.core import layout
 from routeprobe.plan.public import TARGETS
-from routeprobe.plan.scheduler import Scheduler, growing
+from routeprobe.plan.wiring import growing, wire
 
 for path in settings_files():
 
     configfile: path
 
 
-study = Scheduler(workflow, config)
-ENVIRONMENT = study.environment
-RUN = "{params.job} 2>&1 | tee {log:q}"
+# The plan, which knows each job's files. It is made when the first input function asks for it.
+study = wire(workflow, config)
+
+# Every job runs one task of the package. Its log starts with the command, to run it again by hand.
+RUN = "echo {params.command:q} > {log:q}; {params.command} 2>&1 | tee -a {log:q}"
+
+
+# Names the tasks as they were when the run started, so that an edit to the settings does not reach a queued job.
+envvars:
+    study.tasks_variable,
 
 
 wildcard_constraints:
@@ -28,6 +35,8 @@ wildcard_constraints:
 rule all:
     input:
         study.target("all"),
+    message:
+        "Finishing the study"
 
 
 for target in TARGETS:
@@ -37,9 +46,16 @@ for target in TARGETS:
             target
         input:
             study.target(target),
+        message:
+            f"Finishing the target {target}"
 
 
+include: "workflow/rules/start.smk"
 include: "workflow/rules/data.smk"
-include: "workflow/rules/extract.smk"
-include: "workflow/rules/store.smk"
-include: "workflow/rules/publish.smk"
+include: "workflow/rules/model.smk"
+include: "workflow/rules/probe.smk"
+include: "workflow/rules/report.smk"
+
+
+onstart:
+    study.lock_output()

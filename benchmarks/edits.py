@@ -16,8 +16,10 @@ import numpy as np
 from tests import tiny_models
 
 from benchmarks.harness import Bench, Records, Seconds, claim_records, planned, require, timed
+from routeprobe.core.task import Task
+from routeprobe.data.prepare import Prepare
 from routeprobe.extract import job
-from routeprobe.extract.tasks import Measure
+from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.output_folder import keep_model_files
 from routeprobe.store.activations import open_activations, read_row
 
@@ -114,13 +116,17 @@ def _run(output: Path, claims: Records, **settings: Any) -> Work:
         plan = planned(config | settings)
         keep_model_files(plan)
         due = {output / path: step.task for path, step in plan.steps.items() if step.is_due}
-        for target, task in due.items():
-            if target.parent.name in ("data", "tiny") and not isinstance(task, Measure):
-                task.run(target)
-        _, seconds = timed(lambda: [task.run(target) for target, task in due.items() if isinstance(task, Measure)])
+        _run_tasks(due, Prepare, Fetch)
+        _, seconds = timed(_run_tasks, due, Measure, Link)
     calls = [(len(call.args[1]), call.args[2]) for call in measuring.call_args_list]
     prompts, responses = sum(count for count, _ in calls), sum(count for count, generation in calls if generation)
     return Work(output, len(plan.runs.distinct), loading.call_count, prompts, responses, seconds)
+
+
+def _run_tasks(tasks: dict[Path, Task], *kinds: type[Task]) -> None:
+    for target, task in tasks.items():
+        if isinstance(task, kinds):
+            task.run(target)
 
 
 def _rows(path: Path) -> Iterator[dict[str, np.ndarray]]:

@@ -49,7 +49,7 @@ def change_c(output: Path) -> Iterator[str]:
     config = _config(output, NEW_C)
     for target, what in (("paper", "a new probe.C, to the paper's tables and figures"), ("all", "then to the report")):
         printed, seconds = timed(snakemake, config, output.parent, target)
-        rules = re.findall(r"^(?:local)?rule (\w+):", printed, re.MULTILINE)
+        rules = re.findall(r"^Finished jobid: \d+ \(Rule: (\w+)\)", printed, re.MULTILINE)
         require(not {"extract", "gram", "cross_gram"} & set(rules), "a new probe.C redid work that does not use it")
         yield f"{what}: {len(rules)} jobs, {seconds}"
     printed, seconds = timed(snakemake, config, output.parent)

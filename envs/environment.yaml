@@ -5,3 +5,5 @@ dependencies:
   - pip
   - pip:
       - -r requirements.txt
+variables:
+  ROUTEPROBE_PYTHON: python  # Outside this environment, jobs run in the Python that runs Snakemake.

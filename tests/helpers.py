@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -15,10 +14,11 @@ from routeprobe.analyses import all_outputs
 from routeprobe.config.checkpoint import declared_layer_count
 from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN, ModelSettings
+from routeprobe.core import layout
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.sources.download import Download
-from routeprobe.extract.tasks import Fetch, Measure
+from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.model.loading.checkpoints import open_checkpoint
 from routeprobe.model.loading.load import Placement, load_model
 from routeprobe.model.reader import Reader
@@ -40,6 +40,12 @@ from routeprobe.results.results import Results
 ROOT = Path(__file__).parents[1]
 SCITAB = ROOT.parent / "shared/data/scitab/sci_tab.json"
 needs_scitab = pytest.mark.skipif(not SCITAB.exists(), reason="SciTab is not in ../shared/data/scitab")
+PATTERNS = {
+    "link_activations": layout.ACTIVATIONS,
+    "link_intervention": layout.INTERVENTIONS,
+    "probe": layout.PROBES,
+    "analyse": layout.SECTIONS,
+}
 CPU = Placement(gpus=0, dtype="float32", batch_size=8, batch_tokens=1024)
 
 
@@ -81,7 +87,8 @@ def planned(config):
 
 
 def run_tasks(plan, *kinds):
-    """Every task of these kinds, in this process."""
+    """Every task of these kinds, in this process. Measured files also get their public names."""
+    kinds = (*kinds, Link) if Measure in kinds else kinds
     for path, step in plan.steps.items():
         if isinstance(step.task, kinds):
             step.task.run(plan.output / path)
@@ -133,7 +140,18 @@ def snakemake(folder, *arguments, check=True, environment=None):
     """Run in a copy of the checkout, or against this one, and give all that was printed."""
     snakefile = [] if (folder / "Snakefile").exists() else ["--snakefile", ROOT / "Snakefile"]
     done = subprocess.run(
-        [sys.executable, "-m", "snakemake", *snakefile, "--cores", "2", "--max-threads", "1", *map(str, arguments)],
+        [
+            sys.executable,
+            "-m",
+            "snakemake",
+            *snakefile,
+            "--cores",
+            "2",
+            "--max-threads",
+            "1",
+            "-p",
+            *map(str, arguments),
+        ],
         cwd=folder,
         env=os.environ | {"HF_HUB_OFFLINE": "1"} | (environment or {}),
         stdout=subprocess.PIPE,
@@ -145,12 +163,15 @@ def snakemake(folder, *arguments, check=True, environment=None):
 
 
 def jobs_in(printed):
-    """By rule, the wildcards of each job that Snakemake planned or ran."""
-    jobs = defaultdict(list)
-    for rule, body in re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)+)", printed, re.MULTILINE):
-        wildcards = re.search(r"wildcards: (.*)", body)
-        jobs[rule].append(dict(pair.split("=") for pair in wildcards[1].split(", ")) if wildcards else {})
-    return dict(jobs)
+    """By rule, the jobs that Snakemake planned or ran. Those of `PATTERNS` have the wildcards of their commands."""
+    stats = re.search(r"^Job stats:\n.*\n.*\n((?:.*\n)*?)total ", printed, re.MULTILINE)
+    jobs = {rule: [{}] * int(count) for rule, count in map(str.split, stats[1].splitlines())} if stats else {}
+    outputs = re.findall(r"routeprobe\.job \S+ '?([^'\n]*?)'? 2>&1", printed)
+    for rule in jobs:
+        if pattern := next((pattern for name, pattern in PATTERNS.items() if rule.endswith(name)), None):
+            found = (re.search(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", pattern) + "$", output) for output in outputs)
+            jobs[rule] = [match.groupdict() for match in found if match] or jobs[rule]
+    return jobs
 
 
 def copy_checkout(target):
@@ -204,5 +225,5 @@ def real_run(folder, *arguments):
     return jobs_in(snakemake(folder, *arguments, "--configfile", "study.yaml"))
 
 
-def wildcards(jobs, rule="extract", name="condition"):
+def wildcards(jobs, rule="link_activations", name="condition"):
     return {job[name] for job in jobs.get(rule, [])}

@@ -2,4 +2,4 @@
 configfile: resources/demo.yaml
 cores: all
 rerun-incomplete: true
-quiet: [rules, host]
+quiet: [host, reason]

@@ -14,7 +14,7 @@ from routeprobe.commands.run import snakemake_arguments
     ("modules", "unwanted"),
     [
         ("routeprobe.cli", "numpy pydantic snakemake"),
-        ("routeprobe.plan.scheduler", "torch pandas matplotlib sklearn"),
+        ("routeprobe.plan.wiring", "torch pandas matplotlib sklearn"),
         ("routeprobe.job, routeprobe.probe.layers, routeprobe.probe.permutations", "torch pandas matplotlib sklearn"),
         ("routeprobe.extract.tasks", "torch pandas"),
         ("routeprobe.report.publish", "numpy h5py"),
@@ -31,7 +31,7 @@ def test_no_stage_imports_the_planner():
     users = {
         path.relative_to(package).parts[0] for path in package.rglob("*.py") if "routeprobe.plan" in path.read_text()
     }
-    assert users == {"plan", "commands"}
+    assert users == {"plan", "commands", "job.py"}
 
 
 def test_version():

@@ -39,7 +39,7 @@ def test_an_installed_package_runs_a_study(source, environment, tiny, tmp_path):
     folder = tmp_path / "empty folder"
     folder.mkdir()
     planned = jobs_in(run(environment / "routeprobe", "run", "--profile", "slurm-a100", "--dry-run", folder=folder))
-    assert len(planned["extract"]) == 51
+    assert (len(planned["extract"]), len(planned["link_activations"])) == (3, 51)
     run(environment / "routeprobe", "init", folder=folder)
     registry = {"mine": {"checkpoint": str(tiny("gemma3")), "layers": 4}}
     formats = ["table", "basic_chart"] if source == "wheel" else ["table"]

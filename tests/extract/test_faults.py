@@ -19,14 +19,11 @@ import torch
 from helpers import planned, read_all, run_tasks, tiny_config
 
 from routeprobe import open_activations
-from routeprobe.config.parse import parse_settings
 from routeprobe.core.errors import exit_with_message
 from routeprobe.data.prepare import Prepare
 from routeprobe.extract import measure
-from routeprobe.extract.tasks import Fetch
+from routeprobe.extract.tasks import Fetch, Measure
 from routeprobe.model.batching import plan_batches
-from routeprobe.plan.planner import Plan
-from routeprobe.plan.steps import Request
 
 BATCH = 2
 CLAIMS = 8
@@ -39,7 +36,7 @@ processes.set_forkserver_preload(["routeprobe.extract.job", "transformers.models
 
 def extract(config, sabotage=None):
     """The job of one file, noting each claim that it starts to measure."""
-    plan, read_claims = Plan(parse_settings(config), Request(only_files=frozenset([FILE]))), measure.read_claims
+    plan, read_claims = planned(config), measure.read_claims
 
     def noted(slots, first, openings, batch):
         with open(plan.output / "measured", "a") as file:
@@ -50,7 +47,9 @@ def extract(config, sabotage=None):
     if sabotage:
         sabotage()
     with exit_with_message():
-        plan.steps[FILE].task.run(plan.output / FILE)
+        link = plan.steps[FILE].task
+        Measure(output=plan.output, runs=[link.of]).run(plan.output / FILE)
+        link.run(plan.output / FILE)
 
 
 def in_a_process(config, sabotage=None):

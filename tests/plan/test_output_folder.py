@@ -37,9 +37,22 @@ def test_results_of_other_settings_go_and_come_back_without_a_fit(study, finishe
 
     shutil.copy(finished / "study.yaml", study)
     shutil.rmtree(study / ".snakemake")
-    assert {rule.split("_")[0] for rule in real_run(study)} <= {"prepare", "publish", "all"}
+    assert {rule.split("_")[0] for rule in real_run(study)} <= {"start", "prepare", "publish", "all"}
     assert published(study) == before
     assert dry_run(study) == {}
+
+
+def test_a_dry_run_changes_nothing(study):
+    def state():
+        paths = (study / "my results").rglob("*")
+        return {path: (path.stat().st_mtime_ns, path.stat().st_ctime_ns) for path in paths}
+
+    shutil.rmtree(study / "my results/activations/tiny/.saved")
+    before = state()
+    change(study, probe={"C": 3}, generation={"max_new_tokens": 2}, controls={"enabled": False})
+    assert "extract" in dry_run(study)
+    snakemake(study, "--configfile", "study.yaml", "--delete-all-output", "--dry-run")
+    assert state() == before
 
 
 def test_files_cut_short_are_made_again(study):
@@ -114,13 +127,15 @@ def test_any_change_to_a_large_checkpoint_is_seen(tmp_path):
 
 
 def test_a_second_working_folder_cant_write_the_same_output(study):
-    lock = lock_output(study / "my results")
+    before, lock = published(study), lock_output(study / "my results")
+    change(study, probe={"C": 3})
     try:
         printed = snakemake(study, "--configfile", "study.yaml", check=False)
     finally:
         lock.release()
     assert "another run is writing" in printed
     assert "Traceback" not in printed
+    assert published(study) == before
 
 
 def test_clean_frees_what_the_settings_do_not_use(study, command, monkeypatch):

@@ -16,7 +16,9 @@ FITS = {"probe", "inner_folds", "permute", "transfer"}
 
 def work(jobs):
     """The rules that come before the tables and figures."""
-    return {rule for rule in jobs if rule not in ("all", "analyse", "render") and not rule.startswith("publish_")}
+    return {
+        rule for rule in jobs if rule not in ("all", "start", "analyse", "render") and not rule.startswith("publish_")
+    }
 
 
 def sections(jobs):
@@ -75,7 +77,35 @@ def test_more_permutations_refit_nothing_else(study):
 def test_an_intervention_reruns_no_extraction_or_probe(study):
     change(study, interventions={"knockout": True, "patching": True})
     jobs = dry_run(study)
-    assert (work(jobs), sections(jobs), len(jobs["intervene"])) == ({"intervene"}, {"causal"}, 3)
+    assert (work(jobs), sections(jobs), len(jobs["intervene"])) == ({"intervene", "link_intervention"}, {"causal"}, 1)
+    assert len(jobs["link_intervention"]) == 3
+
+
+def test_a_job_that_is_due_runs_though_those_between_it_and_another_do_not(study):
+    (study / "my results/data/table_only.csv").unlink()
+    (study / "my results/tables/mcnemar.md").write_text("cut sh")
+    assert set(dry_run(study, "my results/tables/mcnemar.md")) == {"start", "prepare", "publish_paper"}
+
+
+def test_deleted_gram_matrices_are_made_again_only_for_a_new_fit(study):
+    shutil.rmtree(study / "my results/store/gram")
+    assert dry_run(study) == {}
+    change(study, probe={"C": 3})
+    assert len(dry_run(study)["gram"]) == len(OWN_CLAIMS)
+
+
+def test_a_model_measures_only_what_the_targets_need(study):
+    for path in study.glob("my results/activations/tiny/**/sets_*"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    assert not work(dry_run(study, "paper")) - {"paper"}
+    printed = snakemake(study, "my results/activations/tiny/sets_4x1_table.h5", "--configfile", "study.yaml", "-n")
+    assert "Running tiny: states and answers on sets_4x1_table\n" in printed
+
+
+def test_the_paper_alone_fits_no_inner_folds(study):
+    change(study, probe={"C": 3})
+    assert work(dry_run(study, "paper")) == {"probe", "paper"}
+    assert "inner_folds" in dry_run(study, "paper", "paper_tables")
 
 
 def test_one_more_format_runs_only_its_jobs(study):
@@ -91,7 +121,8 @@ def test_one_more_model_runs_only_its_jobs(study, tiny):
     change(study, models=["tiny", "other"], model_registry={"other": {"checkpoint": str(tiny("llava")), "layers": 4}})
     jobs = dry_run(study)
     assert work(jobs) >= {"fetch_model", "extract", *FITS}
-    assert {job["model"] for rule in work(jobs) for job in jobs[rule]} == {"other"}
+    assert (len(jobs["extract"]), len(jobs["fetch_model"]), len(jobs["gram"])) == (1, 1, len(OWN_CLAIMS))
+    assert wildcards(jobs, name="model") == wildcards(jobs, "probe", "model") == {"other"}
 
 
 def edit_claim(number, **fields):
@@ -143,7 +174,7 @@ def test_an_edit_reruns_exactly_the_extractions_that_it_affects(study, name):
     edit(study)
     shutil.rmtree(study / ".snakemake")
     jobs = dry_run(study)
-    assert (wildcards(jobs), wildcards(jobs, "probe")) == (affected, affected - SETS)
+    assert (len(jobs["extract"]), wildcards(jobs), wildcards(jobs, "probe")) == (1, affected, affected - SETS)
 
 
 @pytest.mark.parametrize(
@@ -151,8 +182,9 @@ def test_an_edit_reruns_exactly_the_extractions_that_it_affects(study, name):
     [
         ("data/charts/draw.py", {"prepare"}, {"extract", "probe"}),
         ("stats/logistic/solver.py", {*FITS, "analyse"}, {"extract"}),
-        ("config/conditions.py", {*FITS, "analyse"}, {"extract"}),
-        ("answers/parsing.py", {"analyse"}, {"extract", "probe"}),
+        ("config/poolings.py", {*FITS, "analyse"}, {"extract"}),
+        ("config/settings.py", {"analyse"}, {"extract", "gram", "cross_gram", *FITS}),
+        ("answers/prose.py", {"analyse"}, {"extract", "probe"}),
         ("report/page.html", {"render"}, {"extract", "probe", "analyse"}),
     ],
 )
@@ -173,7 +205,12 @@ def test_new_pixels_from_new_drawing_code_are_noticed(study):
 def test_downloads_fetches_only_what_a_model_job_needs(study, tmp_path):
     assert not work(dry_run(study, "downloads")) - {"downloads"}
     shutil.rmtree(study / "my results")
-    assert set(real_run(study, "downloads")) == {"fetch_model", "downloads"}
+    assert set(real_run(study, "downloads")) == {"start", "fetch_model", "downloads"}
     assert "fetch_model" not in dry_run(study)
     papers = jobs_in(snakemake(tmp_path, "downloads", "--dry-run"))
-    assert {rule: len(jobs) for rule, jobs in papers.items()} == {"download": 1, "fetch_model": 3, "downloads": 1}
+    assert {rule: len(jobs) for rule, jobs in papers.items()} == {
+        "start": 1,
+        "download": 1,
+        "fetch_model": 3,
+        "downloads": 1,
+    }

@@ -40,13 +40,15 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
     folder = copy_checkout(tmp_path / "clone")
     changes = {"dataset": {"source": "synthetic", "limit": 32}, "generation": {"max_new_tokens": 40}}
     write_json(folder / "study.yaml", study_config(tiny, "results/study", **changes))
+    profile = folder / "profiles/slurm-a100/config.yaml"
+    profile.write_text(profile.read_text().replace("    gpu_model:", "    slurm_account: gpu-hours\n    gpu_model:"))
     command = [Path(sys.executable).with_name("snakemake"), "--profile", "slurm-a100", *QUICK_POLLING, "--cores", "1"]
     with (tmp_path / "head.log").open("w") as log:
         head = cluster.start(*command, "--configfile", "study.yaml", cwd=folder, stdout=log, stderr=subprocess.STDOUT)
     try:
         saved = folder / "results/study/activations/large/.saved/basic_chart"
         wait_for(lambda: len(list(saved.glob("*/*.npz"))) >= 3 or head.poll() is not None, "saved batches", 600)
-        victim = next(j for j in cluster.jobs() if j["Comment"] == "rule_extract_wildcards_large_basic_chart")
+        victim = next(j for j in cluster.jobs() if j["Comment"].startswith("rule_extract_wildcards_large"))
         urgent = ["--partition=urgent", "--gpus=2", "--mem=1", "--comment=urgent", "--output=/dev/null"]
         cluster.run("sbatch", *urgent, "--wrap=true", check=True)
         # Settings edited in mid-run must not reach the jobs that are still to come.
@@ -60,19 +62,19 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
         assert job["NumNodes"] == "1"
         assert Path(job["StdOut"]).exists(), "logs are kept"
         if job["Comment"] == victim["Comment"]:
-            assert (job["Partition"], job["NumTasks"]) == ("gpu", "1")
+            assert (job["Partition"], job["NumTasks"], job["Account"]) == ("gpu", "1", "gpu-hours")
             assert job["TresPerJob"].endswith("gpu:a100:2")
         else:
-            assert job["Partition"] == "cpu"
+            assert (job["Partition"], job["Account"]) == ("cpu", "(null)")
             assert "gpu" not in job["TRES"] + job.get("TresPerJob", "")
-    assert not any("fetch_model" in job["Comment"] for job in jobs), "weights are fetched on the submitting host"
-    small = next(job for job in jobs if job["Comment"] == "rule_extract_wildcards_small_basic_chart")
+    assert not any(re.match("rule_(fetch_model|link)", job["Comment"]) for job in jobs), "these run on the head's host"
+    small = next(job for job in jobs if job["Comment"].startswith("rule_model_on_cpu_wildcards_small"))
     first, second = (job for job in jobs if job["Comment"] == victim["Comment"])
     assert (first["JobState"], second["JobState"], minutes(second)) == ("PREEMPTED", "COMPLETED", 2 * minutes(first))
     assert max(job["SubmitTime"] for job in (first, small)) < min(job["EndTime"] for job in (first, small)), (
         "model jobs are not limited to one at a time"
     )
-    resumed_at = re.search(r"(\d+)/32", (folder / "results/study/logs/extract/large/basic_chart.log").read_text())
+    resumed_at = re.search(r"(\d+)/32", next(folder.glob("results/study/logs/extract/large/*")).read_text())
     assert 3 <= int(resumed_at[1]) < 32
 
     local = run_study(study_config(tiny, tmp_path / "local", **changes))
@@ -84,15 +86,19 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
         pd.testing.assert_frame_equal(on_slurm, pd.read_csv(table), rtol=0, atol=1e-4, obj=table.name)
 
 
-def test_a_submitted_head_runs_jobs_and_a_job_with_no_gpu_says_so(cluster, tiny, tmp_path):
+def test_a_submitted_head_asks_for_gres_alone_and_a_job_with_no_gpu_says_so(cluster, tiny, tmp_path):
     folder = copy_checkout(tmp_path / "clone")
     (folder / ".venv").symlink_to(sys.prefix)
     config = study_config(tiny, folder / "results/study", extraction={})
     write_json(folder / "config.yaml", config)
     arguments = [activations(config, "claim_only", "large"), *QUICK_POLLING, "--retries", "0"]
+    arguments += ["--set-resources", "extract:gres=gpu:a100:2", "extract:gpu_model=a100", "extract:slurm_partition=gpu"]
     head = cluster.run("sbatch", "--parsable", "profiles/slurm-a100/head.sbatch", *arguments, cwd=folder, check=True)
     wait_for(lambda: not cluster.run("squeue", "--noheader", f"--job={head.strip()}"), "the head job", 600)
     states = {job["Comment"].split("_")[1]: job["JobState"] for job in cluster.jobs() if "Comment" in job}
     assert states == {"prepare": "COMPLETED", "extract": "FAILED"}, next(folder.glob("routeprobe-head-*")).read_text()
-    log = (folder / "results/study/logs/extract/large/claim_only.log").read_text()
-    assert "large asked for 2 GPU(s), but this job sees 0" in log
+    (asked,) = (job for job in cluster.jobs() if "extract" in job.get("Comment", ""))
+    assert asked["TresPerNode"].endswith("gpu:a100:2")
+    assert "TresPerJob" not in asked
+    ending = next(folder.glob("routeprobe-head-*")).read_text().rpartition("routeprobe: a job failed: ")[2]
+    assert "large asked for 2 GPU(s), but this job sees 0" in ending

@@ -1,12 +1,16 @@
 """Snakemake's own commands, on a finished study."""
 
+import json
 import os
 import re
 import shutil
+import subprocess
+import sys
+from collections import Counter
 
 import pytest
 import yaml
-from helpers import ROOT, dry_run, jobs_in, real_run, snakemake, wildcards
+from helpers import ROOT, change, dry_run, jobs_in, planned, real_run, snakemake, wildcards
 
 TABLE = "my results/activations/tiny/table.h5"
 
@@ -22,9 +26,40 @@ def test_the_whole_study_is_on_view(study, is_fresh):
     rules = {"prepare", "fetch_model", "extract", "probe", "inner_folds", "permute", "analyse", "render"}
     assert rules <= set(ask(study, "--list-rules").split())
     assert rules <= set(re.findall(r'label = "(\w+)', ask(study, "--rulegraph")))
-    assert len(re.findall(r'label = "extract', ask(study, "--dag"))) == 8
+    drawn = Counter(re.findall(r'label = "(\w+)', ask(study, "--dag")))
+    assert (drawn["extract"], drawn["link_activations"]) == (1, 8)
     row = next(line for line in ask(study, "--summary").splitlines() if line.startswith(TABLE))
     assert row.endswith("update pending" if is_fresh else "no update")
+
+
+def test_the_rules_name_every_input_of_the_plan(study, monkeypatch):
+    change(study, interventions={"knockout": True}, variants={"weak": {"probe": {"C": 3}}})
+    monkeypatch.chdir(study)
+    steps = planned(yaml.safe_load((study / "study.yaml").read_text())).steps.values()
+    makers = {path: step.outputs[0] for step in steps for path in step.outputs}
+    edges = {(makers[path], step.outputs[0]) for step in steps for path in step.inputs}
+    graph = json.loads(re.search(r"^\{.*^\}", ask(study, "--d3dag"), re.MULTILINE | re.DOTALL)[0])
+    ends = {node["id"] for node in graph["nodes"] if node["value"]["rule"] in ("start", "all")}
+    assert len([link for link in graph["links"] if not ends & {link["u"], link["v"]}]) == len(edges)
+
+
+def test_a_run_ends_with_the_finding_also_when_nothing_had_to_run(study):
+    command = [sys.executable, "-c", "from routeprobe.cli import main; main()", "run", "--configfile", "study.yaml"]
+    options = {"cwd": study, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "check": True}
+    (study / "my results/report.html").unlink()
+    for said in ("Publishing the report", "Nothing to be done"):
+        before, ending = subprocess.run(command, **options).stdout.split("\nResult of tiny on 8 claims")
+        assert said in before
+        assert "steps" not in ending
+        assert ending.endswith("\nThe report is my results/report.html\n")
+
+
+def test_a_failure_ends_with_its_cause(study):
+    shutil.rmtree(study / "my results")
+    (study / "my model/model.safetensors").write_bytes(b"not weights")
+    *_, cause, log = ask(study, "downloads", check=False).splitlines()
+    assert re.match(r"routeprobe: a job failed: .*model\.safetensors", cause)
+    assert cause in (study / log.removeprefix("Its log is ")).read_text()
 
 
 def test_the_first_releases_rule_names_are_still_targets(study):
@@ -35,15 +70,17 @@ def test_the_first_releases_rule_names_are_still_targets(study):
 
 def test_forced_extractions_are_scheduled_and_load_no_model(study):
     before = (study / TABLE).read_bytes()
-    assert len(dry_run(study, "--forcerun", "extract")["extract"]) == 8
-    assert len(dry_run(study, "--forceall")["extract"]) == 8
+    assert "extract" in dry_run(study, "--forcerun", "extract")
+    assert "extract" not in dry_run(study, "--forceall", "--profile", "slurm-a100"), "saved work waits for no GPU"
     assert wildcards(real_run(study, "--force", TABLE)) == {"table"}
-    assert "extract" in real_run(study, TABLE, "--forceall")
-    assert "claim/s" not in (study / "my results/logs/extract/tiny/table.log").read_text()
+    printed = ask(study, TABLE, "--forceall")
+    assert "extract" in jobs_in(printed)
+    assert "claim/s" not in printed
     assert (study / TABLE).read_bytes() == before
 
 
 def test_deleting_all_output_keeps_the_model_work(study):
+    shutil.rmtree(study / "my results/activations/tiny/.saved")  # As where the files were copied from a cluster.
     ask(study, "--delete-all-output")
     assert not (study / "my results/report.html").exists()
     assert "claim/s" not in ask(study, TABLE)
@@ -67,12 +104,15 @@ def test_the_workflow_is_imported_twice(study):
         for name, one in configs.items()
     )
     both = "rule both:\n    default_target: True\n    input: rules.first_all.input, rules.second_all.input\n"
-    (study / "Snakefile").write_text(modules + both)
+    more = "use rule probe from second as second_probe with:\n    threads: 1\n\n"
+    (study / "Snakefile").write_text(modules + more + both)
+    shutil.rmtree(study / "profiles/default")  # An importer has Snakemake's own triggers.
     jobs = jobs_in(snakemake(study, "--dry-run"))
     assert not [rule for rule in jobs if rule.startswith("first")]
-    assert wildcards(jobs, "second_extract") == {"table", "table_mismatched", "claim_only", "sets_4x1_table"}
-    snakemake(study, "other/data/claims.json")
-    assert (study / "other/data/claims.json").exists()
+    assert wildcards(jobs, "second_link_activations") == {"table", "table_mismatched", "claim_only", "sets_4x1_table"}
+    assert "second_extract" in jobs_in(snakemake(study, "other/activations/tiny/claim_only.h5"))
+    assert [path.name for path in study.glob("other/activations/tiny/*.h5")] == ["claim_only.h5"]
+    assert jobs_in(snakemake(study, "other/activations/tiny/claim_only.h5", "--dry-run")) == {}
 
 
 def test_snakemakes_own_report_has_captions(study):

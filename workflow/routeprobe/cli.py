@@ -9,6 +9,7 @@ from routeprobe.core.errors import exit_with_message
 
 
 def main() -> None:
+    """Run the subcommand that the command line names."""
     arguments = sys.argv[1:]
     with exit_with_message():
         if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):

@@ -1,33 +1,46 @@
+# The claims and their images. Each `job` stands for the jobs that write a pattern of core/layout.py.
+
+job = study.job(layout.DOWNLOAD)
+
+
 rule download:
     input:
-        study.inputs(layout.DOWNLOAD),
+        start=job.start,
     output:
-        study.path(layout.DOWNLOAD),
+        job.output,
     log:
         study.path("logs/download/{file}.log"),
     localrule: True
     conda:
-        ENVIRONMENT
+        study.environment
     params:
-        job=study.command(layout.DOWNLOAD),
+        command=study.command,
+    message:
+        "Downloading the dataset {wildcards.file}"
     shell:
         RUN
 
 
+job = study.job(layout.CLAIMS)
+
+
 rule prepare:
     input:
-        study.inputs(layout.CLAIMS),
+        start=job.start,
+        dataset=ancient(job.needs(layout.DOWNLOAD)),
     output:
-        study.path(layout.CLAIMS),
-        study.path(layout.TABLE_ONLY),
+        claims=job.output,
+        table_only=study.path(layout.TABLE_ONLY),
     log:
         study.path("logs/prepare.log"),
     conda:
-        ENVIRONMENT
+        study.environment
     resources:
         mem_mb=growing(4000),
         runtime=growing(60),
     params:
-        job=study.command(layout.CLAIMS),
+        command=study.command,
+    message:
+        "Reading the claims and drawing their charts"
     shell:
         RUN

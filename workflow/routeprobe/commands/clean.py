@@ -1,17 +1,18 @@
 """`routeprobe clean`: free the disk that results of earlier settings take."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from routeprobe.config.settings import Settings
 from routeprobe.core import layout
 from routeprobe.core.errors import counted
+from routeprobe.core.files import remove_with_folders
 from routeprobe.plan.output_folder import lock_output
 from routeprobe.plan.planner import Plan
 
 
 def clean_output(settings: Settings, with_model_work: bool) -> None:
+    """Remove the stored files that these settings do not use, and print how much that freed."""
     lock = lock_output(Path(settings.output))
     try:
         plan = Plan(settings)
@@ -20,10 +21,7 @@ def clean_output(settings: Settings, with_model_work: bool) -> None:
         for path in unused:
             status = path.stat()
             freed += status.st_size * (status.st_nlink == 1)
-            path.unlink()
-            with suppress(OSError):
-                for folder in path.relative_to(plan.output).parents[:-1]:
-                    (plan.output / folder).rmdir()
+            remove_with_folders(path, plan.output)
     finally:
         lock.release()
     print(f"Removed {counted(len(unused), 'file')} from {plan.output}, which freed {freed / 1e6:,.1f} MB.")
@@ -44,7 +42,7 @@ def _unused_fits(plan: Plan) -> Iterator[Path]:
 
 
 def _unused_model_work(plan: Plan) -> Iterator[Path]:
-    """Of the runs that the settings name, all is kept but their earlier versions."""
+    """The files of runs that the settings do not name, and the earlier versions of those that they do."""
     runs = plan.runs.distinct
     used = {planned.saved for planned in runs} | {planned.run.file for planned in runs}
     unfinished = {planned.run.saved_folder for planned in plan.runs.missing}

@@ -17,6 +17,7 @@ _STARTER_SETTINGS = {
 
 
 def write_starter_files(folder: Path) -> None:
+    """Write a config, its schema, a SLURM profile and example claims. A file that is already there is kept."""
     config = (SHIPPED / "config.yaml").read_text(encoding="utf-8")
     for shipped, starter in _STARTER_SETTINGS.items():
         config = config.replace(shipped, starter)

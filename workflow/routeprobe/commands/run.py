@@ -3,27 +3,23 @@
 import argparse
 import os
 import sys
-from pathlib import Path
 from typing import NoReturn
 
 from routeprobe.core.files import SHIPPED
+from routeprobe.plan.command_line import find_profile as find_profile
 
 
 def run_snakemake(arguments: list[str]) -> NoReturn:
-    # Replacing this process lets Snakemake receive signals itself.
+    """Replace this process with Snakemake, which then receives signals itself."""
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *snakemake_arguments(arguments)])
 
 
 def snakemake_arguments(arguments: list[str]) -> list[str]:
+    """The user's arguments, after those that name the Snakefile and the profile."""
     parser = argparse.ArgumentParser(prog="routeprobe run", add_help=False, allow_abbrev=False)
     parser.add_argument("--profile", action="append", default=[])
     options, rest = parser.parse_known_args(arguments)
     profiles = [f"--profile={find_profile(name)}" for name in options.profile]
-    # The user's own --cores comes later and wins. A profile sets its own.
-    return [f"--snakefile={SHIPPED / 'Snakefile'}", *(profiles or ["--cores=all"]), *rest]
-
-
-def find_profile(name: str) -> str:
-    """The user's editable copy before the shipped one. Any other name is left to Snakemake."""
-    folders = [Path(name), Path("profiles", name), SHIPPED / "profiles" / name]
-    return next((str(folder.absolute()) for folder in folders if folder.is_dir()), name)
+    # The user's own --cores and --quiet come later and win. A profile sets its own.
+    defaults = profiles or ["--cores=all", "--quiet", "host", "reason"]
+    return [*defaults, f"--snakefile={SHIPPED / 'Snakefile'}", *rest]

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 
 from routeprobe.config.settings import Settings
 from routeprobe.data.records import Dataset
+from routeprobe.diagnosis.forecast import forecast
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.planner import Plan
 from routeprobe.stats.bootstrap import MIN_GROUPS
 
 
 def summarize(plan: Plan) -> Iterator[str]:
+    """Yield the lines on the study's claims, its diagnosis and the jobs that are left."""
     if plan.dataset is None:
         yield "The dataset is not on this machine, so its claims and prompts were not checked."
     else:
         yield from _claims(plan.settings, plan.dataset)
+    yield from forecast(plan.settings, plan.dataset)
     yield _jobs(plan)
 
 
@@ -36,7 +39,7 @@ def _claims(settings: Settings, dataset: Dataset) -> Iterator[str]:
 
 def _jobs(plan: Plan) -> str:
     kinds = Counter(planned.intervention is None for planned in plan.runs.missing)
-    loads = sum(isinstance(step.task, Measure) and bool(step.task.to_measure) for step in plan.steps.values())
+    loads = sum(isinstance(step.task, Measure) and bool(step.task.runs) for step in plan.steps.values())
     stored = {path for study in plan.studies.values() for path in study.stored_files()}
     fits = sum(not (plan.output / path).exists() for path in stored)
     return (

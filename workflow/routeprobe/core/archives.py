@@ -10,23 +10,26 @@ from routeprobe.core.files import atomic
 
 
 def write_files(path: Path, files: Mapping[str, bytes]) -> None:
+    """Write an archive of these files, whole or not at all."""
     write_members(path, files.items())
 
 
 def write_members(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
-    """Holds one in memory at a time."""
+    """Write an archive of names and contents, of which only one is in memory at a time."""
     with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in members:
             archive.writestr(name, content)
 
 
 def read_files(path: Path) -> dict[str, bytes]:
+    """An archive's contents, by name."""
     with removed_if_damaged(path), zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
 @contextmanager
 def removed_if_damaged(path: Path) -> Iterator[None]:
+    """Delete the archive if the block can't read it, and raise an error that says to run again."""
     try:
         yield
     except (zipfile.BadZipFile, ValueError, EOFError):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 MAX_LINES = 25
+JOB_FAILED = "routeprobe: a job failed: "
 
 
 class InputError(ValueError):

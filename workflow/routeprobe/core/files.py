@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from routeprobe.core.errors import InputError
@@ -34,16 +34,18 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all."""
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a file as UTF-8, whole or not at all."""
     write_bytes(path, text.encode())
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """A hard link takes no space, but some cluster file systems allow none between folders."""
+    """Give a file a second name. That is a copy where the file system allows no hard link between folders."""
     with atomic(target) as scratch:
         try:
             os.link(source, scratch)
@@ -51,7 +53,16 @@ def link_or_copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, scratch)
 
 
+def remove_with_folders(path: Path, root: Path) -> None:
+    """Delete a file, and the folders under `root` that this leaves empty."""
+    path.unlink()
+    with suppress(OSError):
+        for folder in path.relative_to(root).parents[:-1]:
+            (root / folder).rmdir()
+
+
 def read_text(path: Path) -> str:
+    """The text of a UTF-8 file. One that is too large or can't be read raises an `InputError` that says so."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 10**6} MB")

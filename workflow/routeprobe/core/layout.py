@@ -1,5 +1,9 @@
 """Every path under `output`, as the patterns that the rules and the stages share."""
 
+import os
+
+from routeprobe.core.files import STATE, digest
+
 DOWNLOAD = "data/download/{file}"
 CLAIMS = "data/claims.json"
 TABLE_ONLY = "data/table_only.csv"
@@ -26,3 +30,16 @@ SECTIONS = STORE + "/analyse/{section}-{key}.zip"
 PAGES = STORE + "/page/{key}.zip"
 CONTENT_KEYS = STORE + "/keys"
 MANIFESTS = STORE + "/published"
+
+# Markers only put jobs in order. They lie in the working folder, where a dry run may write them.
+MARKERS = "markers/"
+PLANNED = MARKERS + "planned"
+STARTED = MARKERS + "started"
+EXTRACTED = MARKERS + "extract/{model}/{bundle}"
+INTERVENED = MARKERS + "intervene/{model}/{bundle}"
+RAN_ON_CPU = MARKERS + "model_on_cpu/{model}/{bundle}"
+
+
+def located(output: str, name: str) -> str:
+    """The path of one of these files or patterns, for the study with this output folder."""
+    return os.path.join(STATE / digest(output) if name.startswith(MARKERS) else output, name)

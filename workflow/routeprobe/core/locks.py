@@ -1,5 +1,7 @@
 """A lock that works on any shared file system, and that a killed holder gives up."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
@@ -8,14 +10,23 @@ from filelock import SoftFileLease, Timeout
 LEASE_SECONDS = 20
 
 
-def lease(path: Path) -> SoftFileLease:
+def acquired(path: Path, waiting: str, seconds: float = -1) -> SoftFileLease:
+    """The lock at `path`, held. If another has it, print `waiting`, and raise `Timeout` after `seconds`, if given."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return SoftFileLease(path, lease_duration=LEASE_SECONDS, heartbeat_interval=2, thread_local=False)
-
-
-def acquired_within(lock: SoftFileLease, seconds: float) -> bool:
+    lock = SoftFileLease(path, lease_duration=LEASE_SECONDS, heartbeat_interval=2, thread_local=False)
     try:
-        lock.acquire(timeout=seconds)
+        lock.acquire(timeout=0)
     except Timeout:
-        return False
-    return True
+        print(waiting, flush=True)
+        lock.acquire(timeout=seconds)
+    return lock
+
+
+@contextmanager
+def in_turn(path: Path, waiting: str) -> Iterator[None]:
+    """Hold the lock at `path` for the block, however long it takes to get."""
+    lock = acquired(path, waiting)
+    try:
+        yield
+    finally:
+        lock.release()

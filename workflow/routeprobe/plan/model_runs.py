@@ -24,6 +24,8 @@ from routeprobe.store.saved_work import find_saved, saved_name
 
 @dataclass
 class PlannedRun:
+    """A model run, and what there already is of it."""
+
     run: Run
     intervention: Intervention | None
     saved: Path | None
@@ -33,6 +35,8 @@ class PlannedRun:
 
 
 class ModelRuns:
+    """The model runs of a study and its variants."""
+
     def __init__(self, variants: dict[str, Settings], dataset: Dataset | None) -> None:
         self._dataset = dataset
         self._distinct: dict[str, PlannedRun] = {}
@@ -40,11 +44,12 @@ class ModelRuns:
 
     @property
     def distinct(self) -> list[PlannedRun]:
-        """Variants share each run that they have in common."""
+        """Each run once, as variants share those that they have in common."""
         return list({planned.run.path: planned for runs in self.by_variant.values() for planned in runs}.values())
 
     @property
     def missing(self) -> list[PlannedRun]:
+        """The runs that have to be measured."""
         return [planned for planned in self.distinct if planned.saved is None]
 
     def _of_variant(self, variant: str, settings: Settings) -> Iterator[PlannedRun]:
@@ -74,7 +79,7 @@ class ModelRuns:
         entry, output = settings.model_registry[model], Path(settings.output)
         weights = weights_fingerprint(entry, output)
         checked = [entry.model_dump(include={"checkpoint", "revision", "layers", "image"}), weights or None]
-        names = {"model": model, "condition": condition.name + f"@{variant}" * (variant != MAIN)}
+        names = {"model": model, "condition": condition.name if variant == MAIN else f"{condition.name}@{variant}"}
         shown = [
             condition,
             *filter(self._is_possible, intervention.also_shown(settings, condition) if intervention else []),
@@ -103,6 +108,7 @@ class ModelRuns:
 
 
 def fetched_note(run: Run) -> dict[str, str]:
+    """The folder and revision of the run's weights, or nothing if they have not been fetched."""
     try:
         return dict(json.loads(Path(run.settings.output, run.fetched).read_text()))
     except (FileNotFoundError, ValueError):
@@ -110,7 +116,7 @@ def fetched_note(run: Run) -> dict[str, str]:
 
 
 def has_weights(run: Run) -> bool:
-    """False too once the hub's cache has been cleared."""
+    """Whether the run's checkpoint and adapter are on this machine. The hub's cache may have been cleared."""
     folders = (run.entry.checkpoint, fetched_note(run).get("folder"))
     has_adapter = run.entry.adapter is None or Path(run.entry.adapter).is_dir()
     return has_adapter and any(folder and Path(folder, "config.json").exists() for folder in folders)

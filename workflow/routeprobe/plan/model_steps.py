@@ -1,10 +1,10 @@
 """The steps up to the HDF5 files: downloads, the data, and the model jobs."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from routeprobe.config.checkpoint import is_hub_name
-from routeprobe.config.conditions import Role
 from routeprobe.config.settings import Settings
 from routeprobe.core import layout
 from routeprobe.core.errors import InputError
@@ -13,25 +13,27 @@ from routeprobe.data.prepare import Prepare
 from routeprobe.data.records import Dataset
 from routeprobe.data.sources.download import Download
 from routeprobe.data.sources.named import download_path, source_path
-from routeprobe.extract.tasks import Fetch, Measure
+from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun, fetched_note, has_weights
-from routeprobe.plan.steps import Request, Step
+from routeprobe.plan.steps import Step
 from routeprobe.store.activations import open_activations
 from routeprobe.store.runs import Run
 
-_ONLY_LINKS = {"gpu": 0, "threads": 1, "model_jobs": 0, "mem_mb": 2000, "minutes": 15}
+_BUNDLE_DIGITS = 8
 
 
 def data_steps(settings: Settings, dataset: Dataset | None) -> Iterator[Step]:
+    """Yield the dataset's download, if it has one, and the step that writes the claims and their images."""
     output, downloads = Path(settings.output), list(filter(None, [download_path(settings.dataset)]))
     if downloads:
         yield Step(Download(output=output, source=settings.dataset.source, url=settings.dataset.url), downloads)
     task = Prepare(output=output, settings=settings)
     is_due = dataset is None or not task.is_done(dataset)
-    yield Step(task, [layout.CLAIMS, layout.TABLE_ONLY], waits_for=downloads, is_due=is_due)
+    yield Step(task, [layout.CLAIMS, layout.TABLE_ONLY], downloads, is_due=is_due)
 
 
 def fetch_steps(runs: ModelRuns) -> Iterator[Step]:
+    """Yield a step that fetches and checks each checkpoint."""
     for run in {planned.run.fetched: planned.run for planned in runs.distinct}.values():
         model = run.entry
         if is_hub_name(model.checkpoint) and (revision := _revision_in_use(run, runs)):
@@ -41,7 +43,7 @@ def fetch_steps(runs: ModelRuns) -> Iterator[Step]:
 
 
 def _revision_in_use(run: Run, runs: ModelRuns) -> str | None:
-    """A hub model is fetched at one commit for each output folder, whatever the hub has moved on to."""
+    """The commit of a hub model that this output folder already uses, whatever the hub has moved on to."""
     if revision := fetched_note(run).get("revision"):
         return revision
     for other in runs.distinct:
@@ -51,40 +53,41 @@ def _revision_in_use(run: Run, runs: ModelRuns) -> str | None:
     return None
 
 
-def measure_steps(runs: ModelRuns, dataset: Dataset | None, request: Request) -> Iterator[Step]:
-    """Every file has a job. The first of a bundle loads the model and measures for all; the others only link."""
-    for bundle in _bundles(runs.missing, request):
-        first, gpus = bundle[0], 1 if bundle[0].entry.gpus is None else bundle[0].entry.gpus
-        _require_inputs(first, dataset)
-        resources = {"gpu": gpus, "threads": 8, "model_jobs": 1, "mem_mb": 32_000 * max(1, gpus)}
-        resources["minutes"] = 60 * max(1, gpus) * min(len(bundle), 3)
-        task = Measure(output=Path(first.settings.output), own=first, to_measure=bundle)
-        needed = [layout.CLAIMS, *dict.fromkeys(run.fetched for run in bundle)]
-        yield Step(task, [first.path], waits_for=needed, is_due=True, resources=resources)
-        for run in bundle[1:]:
-            task = Measure(output=task.output, own=run)
-            yield Step(task, [run.path], waits_for=[first.path], is_due=True, resources=_ONLY_LINKS)
-    for planned in runs.distinct:
-        if planned.saved:
-            run, output = planned.run, Path(planned.run.settings.output)
-            # Its origins are named where they can be made again, so that the graph shows them and --forceall works.
-            origins = [layout.CLAIMS] * bool(dataset) + [run.fetched] * has_weights(run)
-            present = [path for path in origins if (output / path).exists()]
-            task = Measure(output=output, own=run, saved=planned.saved)
-            yield Step(task, [run.path], waits_for=present, is_due=not planned.is_current, resources=_ONLY_LINKS)
+def measure_steps(runs: ModelRuns, dataset: Dataset | None, has_gpu_nodes: bool) -> Iterator[Step]:
+    """Yield a step for each bundle of runs that share a loading of the model, and one that links each run's file."""
+    for bundle in _bundles(runs):
+        first, missing = bundle[0].run, [planned.run for planned in bundle if planned.saved is None]
+        output, origins = Path(first.settings.output), [layout.CLAIMS, *dict.fromkeys(p.run.fetched for p in bundle)]
+        if missing:
+            _require_inputs(first, dataset)
+        else:
+            # Saved work names those of its origins that are here, so that the graph shows them and --forceall works.
+            can_be_made = {layout.CLAIMS: dataset is not None} | {p.run.fetched: has_weights(p.run) for p in bundle}
+            origins = [path for path in origins if can_be_made[path] and (output / path).exists()]
+        pattern = layout.INTERVENED if first.intervention else layout.EXTRACTED
+        if has_gpu_nodes and (first.entry.gpus == 0 or not missing):
+            pattern = layout.RAN_ON_CPU
+        marker = pattern.format(model=first.model, bundle=first.key[:_BUNDLE_DIGITS])
+        yield Step(Measure(output=output, runs=missing), [marker], origins, is_due=bool(missing))
+        for planned in bundle:
+            task = Link(output=output, of=planned.run, saved=planned.saved)
+            yield Step(task, [planned.run.path], [marker], is_due=not planned.is_current)
 
 
-def _bundles(missing: list[PlannedRun], request: Request) -> Iterator[list[Run]]:
-    together: dict[str, list[Run]] = {}
-    for planned in missing:
-        run = planned.run
-        is_unwanted = request.is_paper_only and run.condition.role is Role.SETS
-        is_unwanted |= bool(request.only_files) and run.path not in request.only_files
+def _bundles(runs: ModelRuns) -> Iterable[list[PlannedRun]]:
+    """The runs that one job measures, or has measured. Their keys start alike, so later plans draw the same graph."""
+    alike: dict[str, list[Run]] = defaultdict(list)
+    for run in (planned.run for planned in runs.missing):
         loaded = run.entry.model_dump(include={"dtype", "gpus", "adapter"})
-        together.setdefault(digest([_checkpoint(run), loaded, bool(run.intervention), is_unwanted]), []).append(run)
-    for runs in together.values():
-        count = min(runs[0].settings.extraction.jobs_per_model, len(runs))
-        yield from (runs[start::count] for start in range(count))
+        alike[digest([_checkpoint(run), loaded, bool(run.intervention)])].append(run)
+    for shared in alike.values():
+        count = shared[0].settings.extraction.jobs_per_model
+        for place, run in enumerate(shared):
+            run.key = shared[place % count].key[:_BUNDLE_DIGITS] + run.key[_BUNDLE_DIGITS:]
+    bundles = defaultdict(list)
+    for planned in runs.distinct:
+        bundles[planned.run.model, planned.run.key[:_BUNDLE_DIGITS]].append(planned)
+    return bundles.values()
 
 
 def _checkpoint(run: Run) -> list[str | None]:

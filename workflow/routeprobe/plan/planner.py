@@ -1,6 +1,7 @@
 """Every step of a study and its variants. Planning reads files, and changes nothing in `output`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from routeprobe.plan.model_runs import ModelRuns
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
 from routeprobe.plan.public import SECTION_TARGETS, Part, public_parts
-from routeprobe.plan.steps import Request, Step
+from routeprobe.plan.steps import Step
 from routeprobe.probe.limits import require_practical
 from routeprobe.report.analyse import Analyse
 from routeprobe.report.page import Page
@@ -27,8 +28,11 @@ from routeprobe.store.study import Study
 
 
 class Plan:
-    def __init__(self, settings: Settings, request: Request | None = None) -> None:
-        self.settings, self.output, self._request = settings, Path(settings.output), request or Request()
+    """A study's `steps`, by their first output and in an order in which they can run."""
+
+    def __init__(self, settings: Settings, has_gpu_nodes: bool = False) -> None:
+        """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own."""
+        self.settings, self.output = settings, Path(settings.output)
         variants, source = with_variants(settings), source_path(settings)
         self.dataset = load_source(settings)[0] if source is None or source.exists() else None
         """None where the data is not on this machine."""
@@ -36,7 +40,7 @@ class Plan:
             require_practical(len(self.dataset.paired) if self.dataset else 0, one.probe)
         self.runs = ModelRuns(variants, self.dataset)
         steps = [*data_steps(settings, self.dataset), *fetch_steps(self.runs)]
-        steps += measure_steps(self.runs, self.dataset, self._request)
+        steps += measure_steps(self.runs, self.dataset, has_gpu_nodes)
         self._known = self.dataset or prepared_dataset(self.output)
         about_claims = _about_claims(self._known) if settings.dataset.source not in PUBLIC_SOURCES else {}
         self.studies: dict[str, Study] = {}
@@ -45,14 +49,19 @@ class Plan:
             steps += probes.steps
             self.studies[name] = probes.study.model_copy(update=about_claims)
         self.parts = public_parts(variants)
-        steps += self._report_steps()
-        self.steps = {step.outputs[0]: step for step in steps}
+        self._before_report = steps
+        self.steps = self._with_report(is_paper_only=False)
+
+    def steps_for_paper(self) -> dict[str, Step]:
+        """The steps where `paper` is the only target, which fits no inner folds."""
+        return self._with_report(is_paper_only=True)
 
     def targets(self) -> dict[str, list[str]]:
         """The files behind each of the workflow's named targets."""
         missing, download = [planned.run for planned in self.runs.missing], download_path(self.settings.dataset)
         # Activations that were copied here alone need no data, and so no download.
-        data = [layout.CLAIMS] * bool(missing or (self.dataset and (self.output / layout.CLAIMS).exists()))
+        has_claims = missing or (self.dataset and (self.output / layout.CLAIMS).exists())
+        data = [layout.CLAIMS] if has_claims else []
         return {
             "all": [*data, *(path for part in self.parts for path in part.paths)],
             "downloads": [*([download] if download and missing else []), *(run.fetched for run in missing)],
@@ -62,29 +71,43 @@ class Plan:
             for name, sections in SECTION_TARGETS.items()
         }
 
-    def _report_steps(self) -> Iterator[Step]:
+    def _with_report(self, is_paper_only: bool) -> dict[str, Step]:
+        steps = {step.outputs[0]: replace(step) for step in (*self._before_report, *self._report_steps(is_paper_only))}
+        # A missing file is made if a job that is due reads it, or if no job does. Deleted Gram matrices stay so.
+        is_wanted: dict[str, bool] = {}
+        for name, step in reversed(steps.items()):
+            is_missing = not name.startswith(layout.MARKERS) and not (self.output / name).exists()
+            step.is_due |= is_missing and is_wanted.get(name, True)
+            is_wanted |= {path: step.is_due or is_wanted.get(path, False) for path in step.inputs}
+        return steps
+
+    def _report_steps(self, is_paper_only: bool) -> Iterator[Step]:
         archives: dict[str, dict[str, str]] = {name: {} for name in self.studies}
         for part in self.parts:
             if part.section:
-                made = self._section_step(part.section, part.variant)
+                made = self._section_step(part.section, part.variant, is_paper_only)
                 archives[part.variant][part.section.name] = made.outputs[0]
             else:
                 made = self._page_step(part.variant, archives[part.variant])
             task = Publish(output=self.output, archive=made.outputs[0], folder=part.folder, name=part.name)
             yield made
-            yield Step(task, part.paths, made.outputs, self._published_before(part), not task.is_done())
+            yield Step(task, part.paths, [*made.outputs, *self._published_before(part)], not task.is_done())
 
     def _published_before(self, part: Part) -> list[str]:
-        """A page comes last, after all that it links to."""
+        """The public files that a part waits for. A page comes last, after all that it links to."""
         linked = [other for other in self.parts if other is not part and part.variant in (MAIN, other.variant)]
         return [] if part.section else [path for other in linked for path in other.paths]
 
-    def _section_step(self, section: Section, variant: str) -> Step:
+    def _section_step(self, section: Section, variant: str, is_paper_only: bool) -> Step:
         study = self._as_read_by(section, self.studies[variant])
+        # The paper's predictions have controlled scores only if the inner folds are there already.
+        inner_folds = [self.output / path for paths in study.inner_folds.values() for path in paths.values()]
+        if section is PREDICTIONS and is_paper_only and not all(map(Path.exists, inner_folds)):
+            study.inner_folds = {}
         if "variants" in section.reads:
             study.variants = {n: self._as_read_by(section, other) for n, other in self.studies.items() if n != MAIN}
         task = Analyse(output=self.output, section_name=section.name, study=study)
-        return stored_step(task, layout.SECTIONS, study.model_files(), study.stored_files(), section=section.name)
+        return stored_step(task, layout.SECTIONS, [*study.model_files(), *study.stored_files()], section=section.name)
 
     def _as_read_by(self, section: Section, study: Study) -> Study:
         fields = {name: getattr(study, name) for name in ("settings", "conditions", "activations", *section.reads)}
@@ -93,10 +116,6 @@ class Plan:
                 p.intervention.name for p in self.runs.distinct if p.intervention and p.intervention.section is section
             }
             fields["interventions"] = {name: files for name, files in study.interventions.items() if name in own}
-        # The `paper` target fits no inner folds. Its predictions have controlled scores only if those are there.
-        inner_folds = [self.output / path for paths in study.inner_folds.values() for path in paths.values()]
-        if section is PREDICTIONS and self._request.is_paper_only and not all(map(Path.exists, inner_folds)):
-            del fields["inner_folds"]
         return Study(**fields)
 
     def _page_step(self, variant: str, archives: dict[str, str]) -> Step:
@@ -104,7 +123,7 @@ class Plan:
         notes = None if download_path(self.settings.dataset) else self._known.notes if self._known else []
         settings = self.studies[variant].settings
         task = Page(output=self.output, settings=settings, variant=variant, sections=archives, notes=notes)
-        return stored_step(task, layout.PAGES, [], list(archives.values()))
+        return stored_step(task, layout.PAGES, list(archives.values()))
 
 
 def _about_claims(dataset: Dataset | None) -> dict[str, Any]:

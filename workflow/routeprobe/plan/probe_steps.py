@@ -24,12 +24,15 @@ from routeprobe.store.keyed import Source, is_damaged
 from routeprobe.store.study import Study
 
 
-def stored_step(task: Task, pattern: str, waits_for: list[str], inputs: list[str], **names: str) -> Step:
+def stored_step(task: Task, pattern: str, inputs: list[str], **names: str) -> Step:
+    """The step of a task whose file is in the store, under the task's key."""
     path = pattern.format(key=task.key(), **names)
-    return Step(task, [path], inputs, waits_for, is_damaged(task.output / path))
+    return Step(task, [path], inputs, is_damaged(task.output / path))
 
 
 class ProbeSteps:
+    """The probes' `steps` for one variant, and the `study` that tells the analyses where their files are."""
+
     def __init__(self, settings: Settings, runs: list[PlannedRun]) -> None:
         self.steps: list[Step] = []
         self._settings, self._output, self._controls = settings, Path(settings.output), Controls.of(settings)
@@ -61,7 +64,7 @@ class ProbeSteps:
                 self.study.permutations[model] = {n: self._permute(model, n, sources[n], layers) for n in sorted(names)}
 
     def _add(self, task: Task, pattern: str, sources: Iterable[Source], kept: Iterable[str] = (), **names: str) -> str:
-        self.steps.append(stored_step(task, pattern, [source.path for source in sources], list(kept), **names))
+        self.steps.append(stored_step(task, pattern, [*(source.path for source in sources), *kept], **names))
         return self.steps[-1].outputs[0]
 
     def _keep_grams(self, model: str, condition: str, source: Source, layers: list[int]) -> str:

@@ -29,33 +29,44 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
-        return (self.section.name if self.section else "page") + f"_{self.variant}" * (self.variant != MAIN)
+        """Its name in the rule `publish_<name>`, and that of its manifest."""
+        name = self.section.name if self.section else "page"
+        return name if self.variant == MAIN else f"{name}_{self.variant}"
+
+    @property
+    def description(self) -> str:
+        """What it is, in words."""
+        what = f"the files of the section '{self.section.name}'" if self.section else "the report"
+        return what if self.variant == MAIN else f"{what}, for the variant {self.variant}"
 
     @property
     def paths(self) -> list[str]:
+        """Its files, as paths under `output`."""
         return list(self.captions)
 
     @property
     def heading(self) -> str:
+        """Its category in Snakemake's own report."""
         return (self.section.heading if self.section else "") or "Pages and claims"
 
     @property
     def folder(self) -> str:
+        """The folder under `output` of its variant's results."""
         return _folder(self.variant)
 
 
 def public_parts(variants: dict[str, Settings]) -> list[Part]:
+    """All that these variants publish, each with its sections before its page."""
     parts = []
     for variant, settings in variants.items():
         for section in SECTIONS:
             captions = {
-                str(PurePath(_folder(variant), path)): f"{output.title or output.name}. {output.caption}".replace(
-                    "?.", "?"
-                )
-                for output in outputs_of(section, settings)
-                for path in output.paths(settings)
+                str(PurePath(_folder(variant), path)): f"{one.title or one.name}. {one.caption}".replace("?.", "?")
+                for one in outputs_of(section, settings)
+                for path in one.paths(settings)
             }
-            parts += [Part(variant, section, captions)] * bool(captions) * (variant == MAIN or section.is_in_variants)
+            if captions and (variant == MAIN or section.is_in_variants):
+                parts.append(Part(variant, section, captions))
         page = {str(PurePath(_folder(variant), REPORT)): "One page with every table and figure."}
         parts.append(Part(variant, None, page))
     return parts

@@ -1,27 +1,27 @@
 """A step is one job: a task, and the files that it reads and writes."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any
 
-from routeprobe.core.task import Task
+from routeprobe.core.task import Task, import_named, name_of
 
 
 @dataclass
 class Step:
-    """Paths start at `output`."""
+    """A task with its files, named as in `layout`."""
 
     task: Task
     outputs: list[str]
     inputs: list[str] = field(default_factory=list)
-    waits_for: list[str] = field(default_factory=list)
-    """Files with fixed names. Their times say nothing, so they only put the jobs in order."""
     is_due: bool = False
-    """Its outputs may exist, but do not hold what the settings ask for."""
-    resources: dict[str, int] = field(default_factory=dict)
+    """Whether it has to run: its outputs are missing and wanted, or do not hold what the settings ask for."""
 
+    def as_json(self) -> dict[str, Any]:
+        """The step as JSON can hold it."""
+        return vars(self) | {"task": [name_of(self.task), self.task.model_dump(mode="json")]}
 
-class Request(NamedTuple):
-    """What the user asked Snakemake for. A model's job measures ahead for other files, but not for unwanted ones."""
-
-    is_paper_only: bool = False
-    only_files: frozenset[str] = frozenset()
+    @classmethod
+    def from_json(cls, written: dict[str, Any]) -> "Step":
+        """The step that `as_json` wrote."""
+        name, values = written["task"]
+        return cls(**written | {"task": import_named(name).model_validate(values)})

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from routeprobe.core import layout
 from routeprobe.core.archives import read_files
 from routeprobe.core.digests import file_digest
-from routeprobe.core.files import digest, write_bytes, write_text
+from routeprobe.core.files import digest, remove_with_folders, write_bytes, write_text
 from routeprobe.core.task import Task
 
 PRIVATE = "private/"
@@ -17,6 +16,8 @@ SUMMARY = PRIVATE + "summary.txt"
 
 
 class Publish(Task):
+    """Copy the members of an archive in the store to their public names."""
+
     archive: str
     folder: str
     name: str
@@ -29,31 +30,34 @@ class Publish(Task):
         _write_manifest(self.output, self.name, self.key(), {name: digest(body) for name, body in public.items()})
         for name, body in public.items():
             write_bytes(self.output / name, body)
-        print(files.get(SUMMARY, b"").decode(), end="")
+
+    def summary(self) -> str:
+        """What a page says in the terminal. It is empty once `store/` has been deleted."""
+        archive = self.output / self.archive
+        return read_files(archive).get(SUMMARY, b"").decode() if archive.exists() else ""
 
     def is_done(self) -> bool:
+        """Whether the public files are this archive's, and whole."""
         key, files = _read_manifest(self.output / layout.MANIFESTS / self.name)
         return key == self.key() and all(_holds(self.output / name, wanted) for name, wanted in files.items())
 
 
-def withdraw_outdated(output: Path, present: Iterable[Publish]) -> None:
-    """Remove what was published under other settings or data. A file that someone else changed or added stays."""
-    keys = {task.name: task.key() for task in present}
-    for manifest in sorted((output / layout.MANIFESTS).glob("[!.]*")):
-        key, files = _read_manifest(manifest)
-        if key == keys.get(manifest.name):
-            continue
-        for name, written in files.items():
-            if _holds(output / name, written):
-                (output / name).unlink()
-                with suppress(OSError):
-                    for folder in Path(name).parents[:-1]:
-                        (output / folder).rmdir()
-        manifest.unlink()
+def outdated_manifests(output: Path, keys: Mapping[str, str]) -> list[Path]:
+    """The manifests of what was published under other settings or data, given the present key of each."""
+    manifests = sorted((output / layout.MANIFESTS).glob("[!.]*"))
+    return [manifest for manifest in manifests if _read_manifest(manifest)[0] != keys.get(manifest.name)]
+
+
+def withdraw(output: Path, manifest: Path) -> None:
+    """Remove a manifest and its files. A file that someone else changed or added stays."""
+    for name, written in _read_manifest(manifest)[1].items():
+        if _holds(output / name, written):
+            remove_with_folders(output / name, output)
+    manifest.unlink()
 
 
 def adopt_first_release(output: Path, names: Iterable[str]) -> None:
-    """That release kept no manifest. Its folders are known by their receipts, and its files by their names."""
+    """Write a manifest of these files if the folder is the first release's, which kept receipts instead."""
     if receipts := list(output.glob(".receipts/*")):
         files = {name: file_digest(output / name) for name in names if (output / name).is_file()}
         _write_manifest(output, "first-release", "", files)

@@ -25,30 +25,41 @@ def find_saved(run: Run) -> Path | None:
 
 
 def saved_name(run: Run) -> Path:
-    """Where the run's public file is kept. One that was copied here has to be linked there first."""
-    linked = (path for path in run.saved_folder.glob("*.h5") if path.samefile(run.file))
-    return next(linked, None) or run.saved_folder / f"{file_digest(run.file)}.h5"
+    """Where the run's public file is kept, or will be if it was copied here."""
+    return _kept_copy(run) or run.saved_folder / f"{file_digest(run.file)}.h5"
+
+
+def is_kept(run: Run) -> bool:
+    """Whether nothing would be lost if the run's public file were deleted."""
+    return not run.file.exists() or _kept_copy(run) is not None
 
 
 def keep_public_file(run: Run) -> None:
-    """Before Snakemake can delete it."""
-    if not run.file.exists():
-        return
-    saved = saved_name(run)
-    if not (saved.exists() and (saved.samefile(run.file) or file_digest(saved) == saved.stem)):
-        link_or_copy(run.file, saved)
+    """Give the run's public file a second name among the saved ones, before Snakemake can delete it."""
+    if not is_kept(run):
+        link_or_copy(run.file, saved_name(run))
+
+
+def _kept_copy(run: Run) -> Path | None:
+    alike = [path for path in run.saved_folder.glob("*.h5") if path.stat().st_size == run.file.stat().st_size]
+    linked = next((path for path in alike if path.samefile(run.file)), None)
+    return linked or next((path for path in alike if file_digest(path) == file_digest(run.file)), None)
 
 
 class Batches:
+    """The saved batches of an unfinished run. Iterating gives each with the rows that it fills."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def rows(self) -> set[int]:
+        """The rows that are saved. A batch that was cut short is removed first."""
         for path in filter(is_damaged, self.folder.glob("*.npz")):
             path.unlink()
         return {row for rows, _ in self for row in rows}
 
     def save(self, rows: Sequence[int], measurements: Measurements) -> None:
+        """Write one batch, whole or not at all. Each of its arrays has an entry for each of `rows`."""
         write_arrays(self.folder / f"{rows[0]:06}.npz", measurements | {"rows": np.array(rows)})
 
     def __iter__(self) -> MeasuredRows:
@@ -57,4 +68,5 @@ class Batches:
             yield batch.pop("rows").tolist(), batch
 
     def remove(self) -> None:
+        """Delete the batches, once their file has been written."""
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -9,7 +9,7 @@ from routeprobe.store.keyed import Source
 
 
 class Study(BaseModel):
-    """Files are listed by model and then by condition, as paths under `output`."""
+    """One variant's settings and files. Files are listed by model and then by condition, as paths under `output`."""
 
     settings: Settings
     conditions: list[Condition]
@@ -31,11 +31,13 @@ class Study(BaseModel):
     variants: dict[str, "Study"] = {}
 
     def model_files(self) -> list[str]:
+        """The HDF5 files that it and its variants name."""
         kinds = [self.activations, self.sets, *self.interventions.values()]
         paths = [source.path for files in kinds for sources in files.values() for source in sources.values()]
         return list(dict.fromkeys(paths + [path for study in self.variants.values() for path in study.model_files()]))
 
     def stored_files(self) -> list[str]:
+        """The files of the store that it and its variants name."""
         paths = [path for files in self.probes.values() for blocks in files.values() for path in blocks]
         paths += [
             path for kind in (self.inner_folds, self.permutations) for files in kind.values() for path in files.values()
