@@ -1,8 +1,11 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# The oldest version that pyproject.toml allows.
+SNAKEMAKE ?= $(shell sed -n 's/.*"snakemake>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
-.PHONY: install demo test test-gpu test-slurm test-install lint bench schema
+.PHONY: install demo test test-gpu test-slurm test-install test-snakemake lint bench schema
 
 install: $(INSTALLED)
 
@@ -14,10 +17,14 @@ $(INSTALLED): envs/requirements.txt pyproject.toml
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --profile profiles/demo
-	@echo "Open results/demo/report.html"
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# The workflow's tests under another Snakemake, which is put before the pinned one on Python's path.
+test-snakemake: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/snakemake-$(SNAKEMAKE) snakemake==$(SNAKEMAKE)
+	PYTHONPATH=$(CURDIR)/.venv/snakemake-$(SNAKEMAKE) $(PYTEST) tests/plan
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu -rs
