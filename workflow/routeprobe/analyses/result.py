@@ -11,7 +11,6 @@ from routeprobe.outputs.kinds import Finding, Table
 from routeprobe.outputs.sections import RESULT
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
-from routeprobe.stats.bootstrap import MIN_GROUPS
 from routeprobe.stats.significance import with_holm
 
 _LEVEL = 0.05
@@ -43,26 +42,17 @@ def rows(results: Results) -> Iterator[Row]:
 def _comparison(results: Results, cell: Cell, pooling: str) -> Row:
     probe = cell.controlled_auroc(pooling, results.bootstrap)
     model = results.bootstrap.auroc(cell.claims.read("margin"))
-    has_probe = not np.isnan(probe.value)
-    difference = probe - model if has_probe else probe
+    difference = probe - model
     return {
         **cell.names,
-        "pooling": pooling if has_probe else None,
+        "pooling": None if np.isnan(probe.value) else pooling,
         **probe.columns("probe_auroc"),
         **model.columns("margin_auroc"),
         **difference.columns("difference"),
         "claim_only_auroc": results.controlled_auroc(cell.model, CLAIM_ONLY, pooling).value,
         "p": difference.p_two_sided,
-        NOT_MADE: _why_untested(results, has_probe) if np.isnan(difference.p_two_sided) else "",
+        NOT_MADE: difference.not_made,
     }
-
-
-def _why_untested(results: Results, has_probe: bool) -> str:
-    if not results.settings.controls.enabled:
-        return "The controls are off, and without them a probe can score high with no signal."
-    if has_probe or results.bootstrap.groups < MIN_GROUPS:
-        return f"The test needs {MIN_GROUPS} groups, and the claims have {results.bootstrap.groups}."
-    return "Too few groups hold each label to train a probe with whole groups held out."
 
 
 def _outcome(row: Row) -> str:

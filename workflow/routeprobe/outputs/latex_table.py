@@ -6,7 +6,6 @@ dealt over several parts. Lines are broken here, by the font's widths, so that b
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import product
 from math import inf
 from typing import NamedTuple
 
@@ -16,8 +15,8 @@ from routeprobe.outputs.typeset import Typeset
 _LINE_POINTS = 455  # ACL's \textwidth.
 _PADDING_POINTS = 3
 _LINES_PER_FLOAT = 42
-_TEXT_POINTS = (inf, 150, 110, 75)
-"""The widths to which a column of text is wrapped, in the order in which they are tried."""
+_LAYOUTS = [(False, points) for points in (inf, 150, 110, 75)] + [(True, points) for points in (inf, 150, 110, 75, 50)]
+"""In the order in which they are tried: whether intervals go under their values, and the width of a column of text."""
 _LONGEST_WORD_POINTS = 90
 # Upper bounds in ems for Computer Modern at 9 points, which is wider than Times. Any other character counts 1.06.
 _EMS = {
@@ -72,7 +71,7 @@ def as_latex(name: str, table: Typeset) -> str:
 
 def _parts(table: Typeset, places: Sequence[int]) -> list[list[_Column]]:
     """Lay out these columns in as few parts as fit the line. Each part repeats the leading columns of text."""
-    for stacks_intervals, text_points in product((False, True), _TEXT_POINTS):
+    for stacks_intervals, text_points in _LAYOUTS:
         columns = [_column(table, place, stacks_intervals, text_points) for place in places]
         if sum(column.width for column in columns) <= _LINE_POINTS:
             return [columns]

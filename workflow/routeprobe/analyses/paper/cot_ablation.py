@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from routeprobe.answers.kind import UNPARSED
 from routeprobe.config.conditions import BASIC_CHART, CHAIN_OF_THOUGHT
 from routeprobe.outputs.columns import INTERVALS, MODEL, Column, points, ranged
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import PAPER
 from routeprobe.results.results import Results, Row
-from routeprobe.stats.bootstrap import UNPARSED
 
 
 def rows(results: Results) -> Iterator[Row]:

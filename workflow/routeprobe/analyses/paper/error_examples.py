@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from routeprobe.data.images import decode_image
+from routeprobe.data.images import decode_image, media_type
 from routeprobe.outputs.columns import FLIP_MARK
 from routeprobe.outputs.kinds import Figure, Records
 from routeprobe.outputs.sections import CONTROLS, PAPER
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
+from routeprobe.stats.auroc import rounded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -28,17 +29,17 @@ _CAPTION = (
     "come first. An unparsed answer counts as a mistake."
 )
 Verdicts = Callable[[Cell], tuple[np.ndarray | None, bool]]
-"""The mean-pool probe's predictions, and whether they were flipped."""
+"""The mean-pool probe's scores, (claims,), if it was fitted, and whether they were flipped."""
 
 
 def _papers(cell: Cell) -> tuple[np.ndarray | None, bool]:
     best = cell.best_layer("mean")
-    return best.predicted, best.flipped
+    return best.scores, best.flipped
 
 
 def _controlled(cell: Cell) -> tuple[np.ndarray | None, bool]:
     controlled = cell.controlled("mean")
-    return controlled.predicted if controlled else None, False
+    return controlled.scores if controlled else None, False
 
 
 def samples(verdicts: Verdicts, results: Results) -> Iterator[Row]:
@@ -46,15 +47,12 @@ def samples(verdicts: Verdicts, results: Results) -> Iterator[Row]:
     first = next((format for format in results.formats if format != results.reference), results.formats[0])
     formats = dict.fromkeys([first, results.reference or first])
     for cell in results.cells(formats):
-        predicted, flipped = verdicts(cell)
+        scores, flipped = verdicts(cell)
         probe = f"probe ({FLIP_MARK} flipped)" if flipped else "probe"
         model_right = cell.answers == cell.labels
-        if predicted is None:
-            cases = np.zeros_like(model_right)
-        elif cell.condition == first:
-            cases = (predicted == cell.labels) & ~model_right
-        else:
-            cases = model_right & (predicted != cell.labels)
+        # At a tie the probe is neither right nor wrong, as in the claim browser.
+        lead = np.zeros(len(model_right)) if scores is None else rounded(scores) * cell.claims.signs
+        cases = (lead > 0) & ~model_right if cell.condition == first else (lead < 0) & model_right
 
         # Without a second format or such a case, the figure would otherwise show few of the mistakes, or none.
         shows_all_mistakes = cell.condition == first and (len(formats) == 1 or not cases.any())
@@ -64,7 +62,7 @@ def samples(verdicts: Verdicts, results: Results) -> Iterator[Row]:
             rows += list(random.permutation(np.flatnonzero(~model_right & ~cases)))
         counts = f"{min(EXAMPLES, len(rows))} of {len(rows)}"
         if shows_all_mistakes:
-            on_probe = "" if predicted is None else f"; {probe} right on {cases.sum()} of them"
+            on_probe = "" if scores is None else f"; {probe} right on {cases.sum()} of them"
             outcome = f"model wrong ({counts}){on_probe}"
         elif cell.condition == first:
             outcome = f"{probe} right, model wrong ({counts})"
@@ -85,7 +83,7 @@ def _example(results: Results, cell: Cell, row: int) -> Row:
     return example | {
         "label": results.settings.answers.labels[cell.labels[row]],
         "image": base64.b64encode(cell.claims.evidence(name)).decode() if name else "",
-        "image_type": "png" if name.endswith(".png") else "jpeg",
+        "image_type": media_type(name).removeprefix("image/") if name else "",
     }
 
 
