@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from routeprobe.commands.estimates import Workload, estimates
-from routeprobe.commands.run import find_profile
 from routeprobe.commands.summary import summarize
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.parse import with_variants
@@ -16,8 +15,9 @@ from routeprobe.config.settings import ModelSettings, Settings
 from routeprobe.core.errors import InputError, raise_if_any
 from routeprobe.data.dataset import load_source
 from routeprobe.data.records import Dataset
+from routeprobe.plan.command_line import find_profile, profile_resources
 from routeprobe.plan.planner import Plan
-from routeprobe.plan.slurm import profile_resources, require_submittable
+from routeprobe.plan.slurm import require_submittable
 from routeprobe.store.runs import Run
 
 _STAND_IN = "largest.png"
