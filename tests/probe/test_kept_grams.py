@@ -118,11 +118,11 @@ def test_snakemake_makes_a_truncated_file_again_and_no_other(config, tmp_path):
     plan = planned(changed := with_probe(config, C=0.05))
     probe = plan.output / plan.studies[MAIN].probes["tiny"]["table"][0]
     arguments = [probe, "--configfile", write_json(tmp_path / "settings.json", changed)]
-    assert jobs_in(snakemake(tmp_path, *arguments, "--dry-run")).keys() == {"probe"}
+    assert jobs_in(snakemake(tmp_path, *arguments, "--dry-run")).keys() == {"start", "probe"}
     [gram] = plan.output.glob("store/gram/tiny/table-*")
     size = gram.stat().st_size
     gram.write_bytes(gram.read_bytes()[: size // 2])
-    assert jobs_in(snakemake(tmp_path, *arguments)).keys() == {"gram", "probe"}
+    assert jobs_in(snakemake(tmp_path, *arguments)).keys() == {"start", "gram", "probe"}
     assert gram.stat().st_size == size
 
 

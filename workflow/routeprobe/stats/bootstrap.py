@@ -10,7 +10,6 @@ from routeprobe.stats.folds import group_codes
 
 MIN_GROUPS = 8
 _MIN_GROUPS_PER_LABEL = MIN_GROUPS // 2
-UNPARSED = -1
 # Resampling held-out scores does not refit the probes, so it misses how they vary with their training claims.
 # Any two groups meet twice, each once as the other's training data, which at worst doubles the variance.
 FIXED_LAYER_WIDENING = 2**0.5

@@ -6,6 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from routeprobe.answers.binary import BINARY
 from routeprobe.core.errors import InputError
 from routeprobe.stats.evidence.contrasts import Contrasts, contrast_weights, contrasts, ridge_inverse
 from routeprobe.stats.sign_flips import agreements, p_of_largest, sign_vectors
@@ -15,7 +16,7 @@ def swap_test(states: ArrayLike, y: ArrayLike, groups: ArrayLike, seed: int = 0)
     """Return the p-value against "true and false claims differ in no direction that the groups share".
 
     `states` is (claims, width) or (layers, claims, width), and the p-value allows for the search over layers.
-    `y` holds 0 and 1, booleans, or "Refuted" and "Supported". Groups with one label are left out.
+    `y` holds 0 and 1, booleans, or the labels as `read_claims` names them. Groups with one label are left out.
 
     On counterbalanced sets the test is exact, and a small value shows that the model combined claim and evidence.
     On other groups, the claims' wording alone can give one. With up to 14 groups every swap is tried, and with more
@@ -60,10 +61,11 @@ def _checked_states(states: ArrayLike) -> np.ndarray:
 def _checked_labels(y: ArrayLike, claims: int) -> np.ndarray:
     values = _per_claim("y", y, claims).tolist()
     found = set(values)
-    if found not in ({0, 1}, {"Refuted", "Supported"}):
+    if found not in ({0, 1}, set(BINARY.labels)):
         shown = ", ".join(sorted(map(repr, found))[:5])
-        raise InputError(f'y should hold both of 0 and 1, False and True, or "Refuted" and "Supported"; got {shown}')
-    return np.array([value in (1, "Supported") for value in values], int)
+        names = " and ".join(f'"{label}"' for label in BINARY.labels)
+        raise InputError(f"y should hold both of 0 and 1, False and True, or {names}; got {shown}")
+    return np.array([value in (1, BINARY.labels[1]) for value in values], int)
 
 
 def _per_claim(name: str, values: ArrayLike, claims: int) -> np.ndarray:
