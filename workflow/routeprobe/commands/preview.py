@@ -20,6 +20,7 @@ from routeprobe.outputs.templates import render
 
 
 def write_preview(settings: Settings) -> None:
+    """Write `preview.html` to the output folder, with the images inside it."""
     if (source := source_path(settings)) and not source.exists():
         raise InputError(
             f"--preview needs the dataset, and {source} is not here. `routeprobe run downloads` fetches one."

@@ -15,10 +15,12 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write the table as a CSV file, whole or not at all."""
     write_text(path, as_csv(table))
 
 
 def as_csv(table: pd.DataFrame) -> str:
+    """The table as CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     safe = table.map(_as_plain_text).rename(columns=_as_plain_text)
     text = safe.to_csv(index=False, lineterminator="\n")
     if "\r" in text:
@@ -28,7 +30,7 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def read_csv(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
-    """`text_columns` names further columns that hold users' text, such as a slice's values."""
+    """A table that `write_csv` wrote. `text_columns` names further columns of users' text, which stays text."""
     types = dict.fromkeys([*_TEXT_COLUMNS, *text_columns], str)
     return pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
 

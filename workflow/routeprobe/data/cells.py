@@ -23,10 +23,12 @@ _YEAR = re.compile(r"(?:1[89]|20|21)\d\d")
 
 
 class Undrawable(Exception):
-    """The message says why the table stays table-only."""
+    """A table can't be drawn faithfully. The message says why."""
 
 
 class Cell(NamedTuple):
+    """A cell's text, and the height at which it is drawn, which is None for a missing value."""
+
     text: str
     value: float | None
 
@@ -49,19 +51,22 @@ class StoredImage(str):
 
 
 def strip_markup(text: str) -> str:
+    """The text without SciTab's marks for bold, italic and empty cells, and with single spaces."""
     return " ".join(_MARKUP.sub("", text).split())
 
 
 def is_missing(text: str) -> bool:
+    """Whether the cell is empty or says that it has no value."""
     return _MISSING.fullmatch(text) is not None
 
 
 def is_year(text: str) -> bool:
+    """Whether the cell is a whole number from 1800 to 2199."""
     return _YEAR.fullmatch(text) is not None
 
 
 def lists_sizes(text: str) -> bool:
-    """`128,256` names two sizes far more often than it counts something."""
+    """Whether the cell is like `128,256`, which names two sizes far more often than it counts something."""
     return _SIZES.fullmatch(text) is not None
 
 

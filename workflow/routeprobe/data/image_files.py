@@ -18,6 +18,8 @@ _PNG_END = b"IEND\xaeB`\x82"
 
 
 class ImageFiles:
+    """The images that a study has named so far. `makers` gives each one's bytes, so naming draws nothing."""
+
     def __init__(self, read: Callable[[str], bytes]) -> None:
         self.makers: dict[str, Callable[[], bytes]] = {}
         self.cell_counts: dict[str, int] = {}
@@ -27,6 +29,7 @@ class ImageFiles:
         self._charts: dict[Table, ChartSpec | str] = {}
 
     def copied(self, reference: str) -> str:
+        """The name of one of the source's own images."""
         if reference not in self._copied:
             content = self._read(reference)
             kind = open_header(content, reference).format
@@ -35,6 +38,7 @@ class ImageFiles:
         return self._copied[reference]
 
     def drawn(self, table: Table, style: str) -> str:
+        """The name of the table's chart in this format, or of its picture."""
         chart = None if style == TABLE else self._chart(table)
         name = f"{DRAWN_PREFIX}{style}-{digest(chart or table.model_dump())}.png"
         self.makers[name] = partial(_chart_png, chart, style) if chart else partial(table_png, table)
@@ -42,6 +46,7 @@ class ImageFiles:
         return name
 
     def why_undrawable(self, table: Table, style: str) -> str | None:
+        """Why the table can't be drawn in this style, or None if it can."""
         if table == NO_TABLE:
             return "it has no table"
         if any(len(row) != len(table.columns) for row in table.rows):
@@ -68,6 +73,7 @@ class ImageFiles:
 
 
 def is_whole(path: Path) -> bool:
+    """Whether a file in the image folder was written to its end."""
     if not path.exists():
         return False
     return (

@@ -26,7 +26,7 @@ def require_small(size: int, name: str) -> None:
 
 
 def open_header(content: bytes, name: str) -> "Image":
-    """Check the kind and size of an image without decoding it."""
+    """The image, opened but not decoded, once its kind and size are checked."""
     from PIL import Image
 
     too_large = InputError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels")
@@ -43,7 +43,7 @@ def open_header(content: bytes, name: str) -> "Image":
 
 
 def decode_image(content: bytes, name: str) -> "Image":
-    """Upright, in RGB, and with white behind what is transparent."""
+    """The image upright, in RGB, and with white behind what is transparent."""
     from PIL import Image, ImageOps
 
     try:

@@ -13,9 +13,12 @@ from routeprobe.data.records import Dataset
 
 
 class Prepare(Task):
+    """The task that writes the dataset, its images and the list of claims that lack a format."""
+
     settings: Settings
 
     def run(self, target: Path) -> None:
+        """Write the dataset to `target`, after the images that are missing."""
         import pandas as pd
         from tqdm import tqdm
 
@@ -43,6 +46,7 @@ class Prepare(Task):
         print(f"{len(dataset.claims)} claims, {len(dataset.paired)} of them in every format", *dataset.notes, sep="\n")
 
     def is_done(self, dataset: Dataset) -> bool:
+        """Whether the output folder holds this dataset with all its images."""
         return (
             all(path.exists() for path in (self._stamp, *self._files))
             and self._stamp.read_text() == self._state(dataset)
@@ -62,6 +66,7 @@ class Prepare(Task):
 
 
 def prepared_dataset(output: Path) -> Dataset | None:
+    """The dataset in an output folder, or None where it has none that can be read."""
     try:
         return Dataset.model_validate_json((output / layout.CLAIMS).read_bytes())
     except (FileNotFoundError, ValueError):

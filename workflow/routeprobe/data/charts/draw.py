@@ -3,14 +3,17 @@
 import io
 import math
 import textwrap
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.colors import to_rgb
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FuncFormatter, SymmetricalLogLocator
@@ -42,6 +45,7 @@ DASHES = ("-", "--", "-.", ":")
 
 
 def chart_png(spec: ChartSpec, format: str) -> bytes:
+    """The chart in one of the four formats, as a PNG file whose bytes are the same on every run."""
     content = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]):
         figure = chart_figure(spec, format)
@@ -50,6 +54,7 @@ def chart_png(spec: ChartSpec, format: str) -> bytes:
 
 
 def chart_figure(spec: ChartSpec, format: str) -> Figure:
+    """The chart in one of the four formats, as a figure that is not yet cropped."""
     if format == "swapped_chart":
         spec = spec.swapped()
     with matplotlib.style.context(["default", STYLE]):
@@ -116,7 +121,7 @@ def _set_value_axis(axes: Axes, values: np.ndarray, below: float, above: float) 
     axes.set_ylim(*scale.inverted().transform(np.array([low - below * per_pixel, high + above * per_pixel])))
 
 
-def _legend(axes: Axes, spec: ChartSpec, handles: list[Any]) -> None:
+def _legend(axes: Axes, spec: ChartSpec, handles: Sequence[Artist | BarContainer]) -> None:
     axes.legend(
         handles,
         [_wrap(name, lines=2, shortest=30) for name in spec.series],
@@ -136,11 +141,11 @@ def _bars(spec: ChartSpec, hatched: bool) -> Axes:
     is_upright = values.size * (widest + 8) <= 900
     bar_width = max(widest + 8, 36) if is_upright else LINE_HEIGHT
     label_room = (LINE_HEIGHT if is_upright else widest) + 12
-    has_negatives = bool((values < 0).any())
-    height = MIN_PLOT_HEIGHT + label_room * (1 + has_negatives)
+    room_below = label_room if (values < 0).any() else 0
+    height = MIN_PLOT_HEIGHT + (label_room + room_below)
     axes, slot = _canvas(spec, bar_width * len(spec.series) + 24, height)
     bar_width = max(bar_width, min(0.75 * slot / len(spec.series), 70))
-    _set_value_axis(axes, np.append(values[~np.isnan(values)], 0), label_room * has_negatives, label_room)
+    _set_value_axis(axes, np.append(values[~np.isnan(values)], 0), room_below, label_room)
     handles = []
     for index in range(len(spec.series)):
         places = (np.arange(len(values)) + 0.5) * slot + (index - (len(spec.series) - 1) / 2) * bar_width

@@ -22,6 +22,8 @@ MAX_VALUE_LENGTH = 24
 
 
 class ChartSpec(NamedTuple):
+    """All that a table's chart shows. Its hash names the image, so stored activations depend on it."""
+
     categories: tuple[str, ...]
     series: tuple[str, ...]
     cells: tuple[tuple[Cell, ...], ...]
@@ -30,11 +32,13 @@ class ChartSpec(NamedTuple):
     series_title: str = ""
 
     def swapped(self) -> "ChartSpec":
+        """The chart with its categories and series exchanged."""
         cells = tuple(zip(*self.cells, strict=True))
         return ChartSpec(self.series, self.categories, cells, self.series_title, self.category_title)
 
 
 def chart_spec(table: Table) -> ChartSpec:
+    """The table's chart. `Undrawable` says why a table has none."""
     if any(len(row) != len(table.columns) for row in table.rows):
         raise Undrawable("its rows differ in length")
     rows = without_footnotes([list(map(strip_markup, row)) for row in without_digit_groups(table.rows)])
@@ -88,6 +92,7 @@ def _require_readable(spec: ChartSpec) -> None:
 
 
 def require_settable(text: str) -> None:
+    """Refuse text that the charts' font lacks, or that runs right to left."""
     for character in text:
         if not " " <= character <= "~" and (
             ord(character) not in _font_characters() or unicodedata.bidirectional(character) in ("R", "AL")
@@ -104,5 +109,6 @@ def _font_characters() -> frozenset[int]:
 
 
 def font_path() -> str:
+    """The file of DejaVu Sans that comes with Matplotlib."""
     # Found without importing Matplotlib, which would slow every plan.
     return str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"))

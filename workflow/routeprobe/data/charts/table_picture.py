@@ -12,6 +12,7 @@ _FONT_SIZE, _LINE_HEIGHT, _PADDING, _WRAP = 16, 20, 8, 36
 
 
 def require_picture(table: Table) -> None:
+    """Refuse a table whose picture could not be read."""
     cells = [" ".join(cell.split()) for row in (table.columns, *table.rows) for cell in row]
     if len(table.rows) > MAX_ROWS or len(table.columns) > MAX_COLUMNS:
         raise Undrawable(f"a picture of a table holds at most {MAX_ROWS} rows and {MAX_COLUMNS} columns")
@@ -21,6 +22,7 @@ def require_picture(table: Table) -> None:
 
 
 def table_png(table: Table) -> bytes:
+    """The table's picture, as a PNG file."""
     from PIL import Image, ImageDraw, ImageFont
 
     font = ImageFont.truetype(font_path(), _FONT_SIZE, layout_engine=ImageFont.Layout.BASIC)

@@ -23,11 +23,12 @@ _MEASURES = {
 
 
 def ungrouped(text: str) -> str:
+    """The text without the spaces or apostrophes between a number's thousands."""
     return GROUPED.sub(lambda match: re.sub(r"\D", "", match[0]), text)
 
 
 def without_digit_groups(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    """`12 500` becomes `12500` where its column shows that it is one number, as `800 200` may be two."""
+    """The rows with `12 500` as `12500` where its column shows that it is one number, as `800 200` may be two."""
     columns = [list(column) for column in zip(*rows, strict=True)]
     for column in columns[1:]:
         if any(_SURELY_GROUPED.search(text) or read_number(text) is not None for text in column):
@@ -36,6 +37,7 @@ def without_digit_groups(rows: Sequence[Sequence[str]]) -> list[list[str]]:
 
 
 def value_cells(labels: list[str], names: list[str], rows: list[list[str]]) -> tuple[tuple[Cell, ...], ...]:
+    """Each cell with its height, by row and then by column. The rows' labels and the columns' names settle units."""
     letters = [[scale_letter(text) for text in column if not is_missing(text)] for column in zip(*rows, strict=True)]
     is_uniform = len({letter for column in letters for letter in column}) == 1
 

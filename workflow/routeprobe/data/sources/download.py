@@ -21,10 +21,13 @@ SOURCES = {
 
 
 class Download(Task):
+    """The task that fetches a public dataset, from `url` if that is set."""
+
     source: str
     url: str | None
 
     def run(self, target: Path) -> None:
+        """Fetch the file, and check it by its hash where one is known."""
         import pooch
 
         default_url, known_hash = SOURCES[self.source]

@@ -15,7 +15,7 @@ from routeprobe.data.sources.scitab import AlignArchive, read_scitab
 
 
 def download_path(dataset: DatasetSettings) -> str | None:
-    """Under `output`, where a public dataset is downloaded to, unless the user has a copy."""
+    """The path under `output` that a public dataset is downloaded to, or None where none is."""
     suffix = {"scitab": "json", "scitabalign_plus": "zip"}.get(dataset.source)
     if suffix is None or dataset.path is not None:
         return None
@@ -23,13 +23,14 @@ def download_path(dataset: DatasetSettings) -> str | None:
 
 
 def source_path(settings: Settings) -> Path | None:
-    """None for generated claims."""
+    """Where the source lies, or None for generated claims."""
     if download := download_path(settings.dataset):
         return Path(settings.output, download)
     return Path(settings.dataset.path) if settings.dataset.path else None
 
 
 def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Claim], Callable[[str], bytes], list[str]]:
+    """The source's claims, a function that reads the images which they name, and notes for the user."""
     def read_file(name: str) -> bytes:
         return Path(name).read_bytes()
 

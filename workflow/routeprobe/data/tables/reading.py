@@ -18,6 +18,7 @@ LIMITS = Limits(rows=MAX_TABLE_CELLS, cells=MAX_TABLE_CELLS, size=20_000_000)
 
 
 def table_file_layout(path: Path, separator: str | None, findings: Findings) -> Layout:
+    """The titles and rows of a table file of any kind."""
     suffix = path.suffix.lower()
     if suffix in typed_files.SUFFIXES:
         rows, notes = typed_files.read_typed(path, LIMITS, has_row_labels=True)
@@ -39,7 +40,7 @@ def table_file_layout(path: Path, separator: str | None, findings: Findings) -> 
 
 
 def checked_table(name: str, layout: Layout, decimal: str | None, findings: Findings) -> Table | None:
-    """None where the table has a problem, which is added to the findings."""
+    """The layout as a rectangle with decimal points, or None where it has a problem, which joins the findings."""
     rows = layout.rows
     if len(rows) < 2:
         findings.problem(name, "a table needs a header and a row, in two or more columns")

@@ -10,18 +10,23 @@ MAX_ROWS = 2**20  # As many as a spreadsheet has.
 
 
 class Row(NamedTuple):
+    """One row of a file: its number and the text of its cells."""
+
     number: int
     """As a spreadsheet counts, from 1."""
     cells: list[str]
 
 
 class Limits(NamedTuple):
+    """The most rows, cells and bytes that a kind of file may have."""
+
     rows: int
     cells: int
     size: int
     """In bytes, after unpacking."""
 
     def check(self, path: Path, rows: int = 0, cells: int = 0, size: int = 0) -> None:
+        """Refuse a file whose count is over its limit."""
         if cells > self.cells:
             raise InputError(f"{path} has more than the limit of {self.cells:,} cells")
         if rows > self.rows + 100:  # Titles and the header aren't counted.
@@ -44,5 +49,6 @@ def filled_rows(path: Path, lines: Iterable[list[str]], limits: Limits) -> list[
 
 
 def without_empty_columns(rows: list[Row]) -> list[Row]:
+    """The rows without the columns in which no row holds anything."""
     used = {place for row in rows for place, cell in enumerate(row.cells) if cell}
     return [Row(row.number, [cell for place, cell in enumerate(row.cells) if place in used]) for row in rows]

@@ -17,6 +17,7 @@ _WIDE = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
 def shown(value: object, number_format: str = "General") -> str:
+    """The text of a typed value under one of Excel's number formats."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bytes):
@@ -42,8 +43,8 @@ def _formatted(value: Decimal, number_format: str) -> str | None:
     if not match or not value.is_finite() or re.search(r"\[[<>=]", number_format):
         return None
     before, after = (re.sub(_LITERAL, _literal, match[part]) for part in ("before", "after"))
-    is_percent = "%" in re.sub(_LITERAL, "", match[0])
-    size = abs(value).scaleb(2 * is_percent - 3 * len(match["thousands"] + (match["more_thousands"] or "")))
+    shift = 2 if "%" in re.sub(_LITERAL, "", match[0]) else 0
+    size = abs(value).scaleb(shift - 3 * len(match["thousands"] + (match["more_thousands"] or "")))
     places = match["places"] or ""
     if match["exponent"]:
         figure = f"{float(size):.{len(places)}E}"

@@ -16,6 +16,8 @@ _NUMBERED_TITLE = re.compile(r"(?:supplementary )?(?:tab(?:le|elle|leau|la|\.)|f
 
 
 class Layout(NamedTuple):
+    """A file's rows, divided into titles and table, with the separator that split them."""
+
     titles: list[Row]
     rows: list[Row]
     """The header, then the body."""
@@ -30,6 +32,7 @@ class Layout(NamedTuple):
 
 
 def text_layout(path: Path, text: str, declared: str | None, limits: Limits) -> Layout:
+    """The layout of delimited text, under the declared separator or the one that fits it best."""
     if not text.strip():
         raise InputError(f"{path} is empty")
     if hint := re.match(r"sep=([^\n\"])\n", text):  # Excel's way to name the separator.
@@ -55,6 +58,7 @@ def text_layout(path: Path, text: str, declared: str | None, limits: Limits) -> 
 
 
 def sheet_layout(rows: list[Row], separator: str = "") -> Layout:
+    """The layout of rows that are already split, without their empty columns."""
     # A table that was pasted from a chat keeps its code fence.
     rows = without_empty_columns([row for row in rows if any(row.cells[1:]) or not row.cells[0].startswith("```")])
     if separator == "|" and len(rows) > 1 and all(re.fullmatch(r":?-{2,}:?", cell) for cell in rows[1].cells):
@@ -66,7 +70,7 @@ def sheet_layout(rows: list[Row], separator: str = "") -> Layout:
 
 
 def require_true_header(name: str, layout: Layout) -> None:
-    """Without its first line a table must not start with a row of values: that line was its header."""
+    """Refuse a table that starts with values below its supposed title, as that line may be its header."""
     if layout.titles and len(layout.rows) > 1 and _holds_values(layout.rows[0].cells, layout.rows[1:]):
         line = quoted(next(filter(None, layout.titles[-1].cells)))
         raise InputError(
