@@ -10,7 +10,8 @@ from routeprobe.core.files import digest
 from routeprobe.data.records import Claim
 from routeprobe.data.sets.cutting import cut_sets
 from routeprobe.data.sources import synthetic
-from routeprobe.data.sources.custom import ReadOptions, read_claims_file
+from routeprobe.data.sources.claims_file.options import ReadOptions
+from routeprobe.data.sources.custom import read_claims_file
 from routeprobe.data.sources.scitab import AlignArchive, read_scitab
 
 

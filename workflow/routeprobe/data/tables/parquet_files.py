@@ -123,7 +123,7 @@ def _image_columns(path: Path, file: ParquetFile, names: list[str]) -> list[Colu
     images: dict[bytes, StoredImage] = {}
     size = 0
 
-    def cell(value: list | dict | bytes | None) -> str:
+    def cell(value: object) -> str:
         nonlocal size
         if isinstance(value, list) and value:
             return cell(value[0]) if len(value) == 1 else f"<{len(value)} images>"

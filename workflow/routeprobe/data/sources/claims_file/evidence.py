@@ -106,7 +106,7 @@ class Evidence:
         columns, body = (self._listed(f"{where}, column {name}", fields[name]) for name in INLINE_TABLE)
         if columns is ... or body is ...:
             return None
-        if type(body) is not list or any(type(cells) is not list for cells in [columns, *body]):
+        if type(columns) is not list or type(body) is not list or any(type(cells) is not list for cells in body):
             self._findings.problem(where, "{} should be a list, and {} a list of lists".format(*INLINE_TABLE))
             return None
         name = f"{where}, inline table"
