@@ -117,6 +117,7 @@ SAVERS = {
     "escaped.csv": lambda frame, path: frame.to_csv(path, doublequote=False, escapechar="\\", quoting=1),
     "merged.xlsx": lambda frame, path: frame.set_index(["group", "id"]).to_excel(path),
     "columns.json": lambda frame, path: frame.to_json(path),
+    "list.jsonl": lambda frame, path: frame.to_json(path, orient="records", indent=2),
     "lines.json": lambda frame, path: frame.to_json(path, orient="records", lines=True),
 }
 

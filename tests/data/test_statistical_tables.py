@@ -88,6 +88,8 @@ def test_a_pandas_frame_with_levels_is_drawn(name, tmp_path):
         ("|Sold|Sold| Shop|new|old|Staff East|1|2|3", "Sold / new,Sold / old,Staff"),
         ("Tree|Height|Rings |m| Oak|7|90", "Height / m,Rings"),
         ("Tree|Height|Mass Unit|m|kg Oak|7|90", "Height / m,Mass / kg"),
+        ("Tree|Height|Rings |m|- Oak|7|90", "Height / m,Rings"),
+        ("Tree|Height|Rings |-|- Oak|7|90", "Height,Rings"),
         ("Tree|Height |m Oak|7", "Height / m"),
     ],
 )

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from routeprobe.config.settings import Settings
 from routeprobe.core import layout
-from routeprobe.core.digests import code_digest, file_digest
+from routeprobe.core.code import code_digest
+from routeprobe.core.digests import file_digest
 from routeprobe.core.files import digest, write_bytes, write_text
 from routeprobe.core.task import Task
 from routeprobe.data.dataset import load_source

@@ -38,7 +38,7 @@ def split_off_header(columns: list[str], rows: list[list[str]], label_count: int
     # Under several header rows, pandas gives the names of the label columns a row of their own.
     if [place for place, row in enumerate(body) if not any(row[label_count:])] == [0]:
         corner = body.pop(0)[:label_count]
-    names = _spread([row[label_count:] for row in levels])
+    names = [[text if text.strip("-–—") else "" for text in row] for row in _spread([r[label_count:] for r in levels])]
     own = [level for level in names if len(set(level)) > 1] or names
     shared = joined([level[0] for level in names if level not in own])
     return Header([*corner, *(joined(list(texts)) for texts in zip(*own, strict=True))], shared), body
@@ -84,7 +84,8 @@ def _continues_header(levels: list[list[str]], rows: list[list[str]], label_coun
     are_years = all(map(is_year, numbers)) and not all(map(is_year, next_numbers))
     are_names = are_years if numbers else any(map(_is_words, texts))
     if _has_no_label(rows[0], levels[0], label_count):
-        return are_names or _fills_spans(above, values, any(rows[0][:label_count]))
+        has_only_dashes = any(texts) and not numbers  # The units of columns that have none.
+        return are_names or has_only_dashes or _fills_spans(above, values, any(rows[0][:label_count]))
     if re.fullmatch(r"units?", rows[0][0], re.IGNORECASE):
         return are_names and not numbers
     # With a label of its own it may be a row of values, unless it tells apart columns that share a name.

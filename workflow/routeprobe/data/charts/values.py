@@ -48,7 +48,7 @@ def value_cells(labels: list[str], names: list[str], rows: list[list[str]]) -> t
             raise Undrawable(f"the {scale_letter(text)} of {quoted(text)} could be a unit or a multiplier")
         value = read_number(text, scaled=bool(scales))
         if value is None and not is_missing(text):
-            raise Undrawable(f"the cell {quoted(text)} is not one number")
+            raise Undrawable(f"the cell {quoted(text)} is not one number (column {quoted(name)})")
         if value and not 1 / MAX_MAGNITUDE < abs(value) < MAX_MAGNITUDE:
             raise Undrawable(f"the cell {quoted(text)} is too large or too small for an axis")
         return Cell(text, value)

@@ -32,6 +32,7 @@ def source_path(settings: Settings) -> Path | None:
 
 def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Claim], Callable[[str], bytes], list[str]]:
     """The source's claims, a function that reads the images which they name, and notes for the user."""
+
     def read_file(name: str) -> bytes:
         return Path(name).read_bytes()
 

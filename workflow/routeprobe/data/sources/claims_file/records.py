@@ -14,6 +14,7 @@ from routeprobe.data.tables.findings import Findings
 from routeprobe.data.tables.rows import Limits, Row, without_empty_columns
 
 LIMITS = Limits(rows=MAX_CLAIMS, cells=MAX_VALUES // 3, size=MAX_TEXT_BYTES)
+_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _LIST_OF_OTHERS = re.compile(r"\s*\[\s*[^\s{\]]")
 _OBJECTS_BY_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")  # `datasets` saves JSON Lines under the name .json.
 
@@ -88,7 +89,7 @@ def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tu
 
 def _json_records(path: Path, findings: Findings) -> Iterator[tuple[str, Record]]:
     text = read_text(path)
-    is_lines = path.suffix.lower() != ".json" or _OBJECTS_BY_LINE.match(text)
+    is_lines = _OBJECTS_BY_LINE.match(text) if path.suffix.lower() == ".json" else not _LIST_OF_OBJECTS.match(text)
     lines = _lines(path, text) if is_lines else []
     require_few_values(path, sum(map(text.count, ",[{")))
     if is_lines:
