@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import yaml
-from helpers import inline_claims, run_study, tiny_config, write_json
+from helpers import inline_claims, run_models, tiny_config, write_json
 from PIL import Image
 from pyarrow import parquet
 
@@ -193,5 +193,5 @@ def test_stored_images_reach_the_preview_and_the_model(tiny, tmp_path):
     write_preview(parse_settings(config))
     shown = re.findall(r"data:image/webp;base64,([\w+/=]+)", (tmp_path / "out/preview.html").read_text())
     assert list(map(base64.b64decode, shown)) == contents[::2]
-    run_study(config)
+    run_models(config)
     assert {file.read_bytes() for file in (tmp_path / "out").rglob("*.webp")} == set(contents)
