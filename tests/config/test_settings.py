@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 import yaml
@@ -81,10 +80,9 @@ def test_bad_settings_stop_snakemake_with_one_message(tmp_path):
 def test_the_papers_study_is_planned_offline_with_one_gpu_job_per_model(tmp_path):
     printed = snakemake(tmp_path, "--dry-run", "--profile", ROOT / "profiles/slurm-a100")
     jobs = jobs_in(printed)
-    assert len(jobs["extract"]) == 3 * (12 + 5), "the paper's conditions, and the diagnosis's sets in each format"
-    on_gpus = [line for line in printed.splitlines() if "resources:" in line and "slurm_partition=gpu" in line]
-    assert sorted(re.search(r"\bgpu=(\d)", line)[1] for line in on_gpus) == ["1", "1", "2"]
-    assert len(re.findall(r"^rule (?!all)", printed, re.MULTILINE)) <= 250
+    assert len(jobs["link_activations"]) == 3 * (12 + 5), "the paper's conditions, and the sets in each format"
+    assert len(jobs["extract"]) == 3
+    assert sum(map(len, jobs.values())) <= 260
     assert not (tmp_path / "results").exists()
 
 

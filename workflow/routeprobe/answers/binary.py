@@ -9,8 +9,6 @@ from routeprobe.answers.kind import AnswerKind
 from routeprobe.answers.marks import answer_word
 from routeprobe.answers.words import Words
 
-LABELS = ("Supported", "Refuted")
-
 
 def _as_word(value: object) -> object:
     # YAML reads a bare Yes or No as a boolean.

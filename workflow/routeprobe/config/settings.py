@@ -136,9 +136,6 @@ class GenerationSettings(Section):
     """Replaces the checkpoint's own penalty. Decoding is always greedy."""
 
 
-AnswerSettings = Binary
-
-
 def _of_its_kind(value: object) -> object:
     if not isinstance(value, Mapping):
         return value

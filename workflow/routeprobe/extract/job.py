@@ -26,7 +26,6 @@ from routeprobe.extract.follow_up import follow_up_margins
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.extract.reuse import Reusable
 from routeprobe.extract.self_check import require_faithful
-from routeprobe.model.families import TESTED_TYPES
 from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint
 from routeprobe.model.loading.load import Placement, choose_placement, load_model
 from routeprobe.model.reader import Reader
@@ -165,7 +164,7 @@ class _Work:
         key = digest([self._setup, self._parts.get("adapter")])
         features = None if self._placement.gpus else Path(run.settings.output, layout.IMAGE_FEATURES, run.model, key)
         reader = Reader(self._load(run.model, self._checkpoint, self._placement), encoder, features)
-        if self._checkpoint.config.model_type not in TESTED_TYPES:
+        if not reader.family.is_tested:
             by_length = sorted(zip(encoder.lengths(self._prompts), self._prompts, strict=True))
             require_faithful(run.model, reader, [encoder.encode(by_length[end][1]) for end in (-1, 0)])
         return reader

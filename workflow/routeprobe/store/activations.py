@@ -13,7 +13,7 @@ import numpy as np
 
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import atomic, digest
-from routeprobe.data.sets.counterbalance import in_whole_sets, is_counterbalanced
+from routeprobe.data.sets.counterbalance import in_whole_sets
 from routeprobe.store.made_with import MADE_WITH, row_records, sum_up_rows
 
 FORMAT_VERSION = 1
@@ -193,10 +193,6 @@ class ClaimsView:
     def evidence_ids(self) -> list[str]:
         """A hash of each claim's evidence, which is equal for claims that are shown the same."""
         return [digest(pair) for pair in zip(self.read("image"), self.read("table"), strict=True)]
-
-    @property
-    def is_counterbalanced(self) -> bool:
-        return is_counterbalanced(self.groups, self.read("claim"), self.evidence_ids, self.labels)
 
     @property
     def in_whole_sets(self) -> np.ndarray:

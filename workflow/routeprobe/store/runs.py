@@ -19,6 +19,7 @@ from routeprobe.data.prompts.building import Prompt, build_prompts
 from routeprobe.data.prompts.templates import Template
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.store.activations import open_activations
+from routeprobe.store.deepstack import back_patching_part
 from routeprobe.store.keyed import Source
 from routeprobe.store.merged_adapters import has_wrong_adapter
 
@@ -112,6 +113,8 @@ class Run(BaseModel):
             parts["adapter_name"] = digest(_from_home(self.entry.adapter))
         if self.follows_up:
             parts[FOLLOW_UP] = digest(self.settings.answers.follow_up_question)
+        if self.path.startswith("interventions/repair/") and self.condition.image:
+            parts |= back_patching_part(self.entry.checkpoint, Path(self.settings.output, self.fetched))
         if dataset is not None:
             prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
             parts["prompts"] = digest(prompts)

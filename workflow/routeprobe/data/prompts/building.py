@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from routeprobe.answers.binary import BINARY
 from routeprobe.answers.kind import AnswerKind
 from routeprobe.config.conditions import CHART_FORMATS, TABLE, Condition, Role
 from routeprobe.config.settings import DatasetSettings
@@ -41,7 +40,7 @@ def build_prompts(
     condition: Condition,
     template: Template,
     settings: DatasetSettings,
-    kind: AnswerKind = BINARY,
+    kind: AnswerKind,
 ) -> list[Prompt]:
     """A prompt for each claim under the condition."""
     sources = claims
