@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Serializ
 from routeprobe.answers import kinds
 from routeprobe.answers.binary import BINARY, Binary
 from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.stated import StatedAnswer
 from routeprobe.config.conditions import (
     BASIC_CHART,
     BUILT_IN_FORMATS,
@@ -48,7 +49,7 @@ MAIN = "main"
 class DatasetSettings(Section):
     """Where the claims come from, and how they are read."""
 
-    source: Literal["scitabalign_plus", "scitab", "synthetic", "comparisons", "custom"] = "scitabalign_plus"
+    source: Literal["scitabalign_plus", "scitab", "synthetic", "comparisons", "chartqa", "custom"] = "scitabalign_plus"
     path: OptionalLocation = None
     """The dataset on disk. Without it, scitabalign_plus and scitab are downloaded."""
     url: Annotated[str | None, Nullable] = None
@@ -63,6 +64,8 @@ class DatasetSettings(Section):
     """What separates the cells of custom tables, where it is not a comma, a semicolon or a tab."""
     skip_labels: Texts = []
     """Labels whose claims are left out of a custom file, such as "not enough info"."""
+    columns: dict[str, str] = {}
+    """By the name that routeprobe knows it by, what a custom file calls a column, such as `{question: query}`."""
 
     @model_validator(mode="after")
     def _path_fits_source(self) -> Self:
@@ -240,8 +243,10 @@ class Settings(Section):
 
     output: Annotated[str, Field(min_length=1), AfterValidator(plain_folder)] = "results/paper"
     dataset: DatasetSettings = DatasetSettings()
-    models: Annotated[list[Name], Field(min_length=1), AfterValidator(no_repeats)] = list(_REGISTRY)[:3]
+    models: Annotated[list[Name], AfterValidator(no_repeats)] = list(_REGISTRY)[:3]
     model_registry: dict[Name, ModelSettings] = _REGISTRY
+    responses: dict[Name, Location] = {}
+    """By name, logs of answers that were given elsewhere. They need no weights."""
     formats: Names = list(BUILT_IN_FORMATS)
     format_registry: dict[FormatName, FormatSettings] = {}
     reference: str = TABLE
@@ -294,6 +299,11 @@ class Settings(Section):
         if self.interventions.patching and not any(c.image and c.name != self.reference for c in self.intervened):
             raise ValueError("interventions.patching needs a chart format, or another image besides the reference")
         return self
+
+    @property
+    def asks_questions(self) -> bool:
+        """Whether the dataset holds questions, and not claims."""
+        return isinstance(self.answers, StatedAnswer)
 
     @property
     def known_formats(self) -> dict[str, Format]:

@@ -2,6 +2,8 @@
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_serializer
 
+from routeprobe.questions.stated import Stated
+
 
 class Table(BaseModel):
     """A table's headings and cells, as text."""
@@ -18,7 +20,7 @@ NO_TABLE = Table(columns=(), rows=())
 
 
 class Claim(BaseModel):
-    """A claim with its label and its evidence."""
+    """A claim with its label and its evidence. A question is held as one too, with its stated answer as the label."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -33,6 +35,28 @@ class Claim(BaseModel):
     """The claims file's other columns, as typed."""
     images: dict[str, str] = {}
     """By chart format or column: the source's own path, or in a `Dataset` the file's name in the image folder."""
+    further_images: dict[str, tuple[str, ...]] = {}
+    """Where a question has several images in one format or column, those after the first."""
+    options: tuple[str, ...] = ()
+    """A choice's options. Its label is the right one's letter."""
+    also_right: tuple[str, ...] = ()
+    """Further answers that the dataset accepts."""
+
+    @property
+    def stated(self) -> Stated:
+        """What scoring needs to know of a question."""
+        return Stated(self.claim, self.label, self.options, self.also_right)
+
+
+class Log(BaseModel):
+    """Answers that were given elsewhere, matched to the study's questions."""
+
+    file: str
+    """The file's name."""
+    responses: dict[str, str]
+    """By question id."""
+    left_out: list[tuple[str, str, str]] = []
+    """Each row that gives no response to a question of the study: its place in the file, its question and why."""
 
 
 class Dataset(BaseModel):
@@ -47,6 +71,8 @@ class Dataset(BaseModel):
     """By shape, the claims of the sets that are drawn for the diagnosis. Empty where it uses the study's own."""
     has_own_sets: bool = Field(default=False, validation_alias=AliasChoices("has_own_sets", "is_counterbalanced"))
     """Whether enough of the paired claims are in whole counterbalanced sets for those to be diagnosed."""
+    logs: dict[str, Log] = {}
+    """By the name that `responses` gives each."""
     notes: list[str] = []
     """What the user should know about the data."""
 

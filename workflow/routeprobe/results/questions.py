@@ -1,0 +1,90 @@
+"""What the analyses of a study of questions read: the questions, and every model's and log's scored answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from routeprobe.answers.stated import StatedAnswer
+from routeprobe.answers.thinking import after_thinking
+from routeprobe.config.conditions import BASIC_CHART, Condition
+from routeprobe.core.errors import InputError
+from routeprobe.data.prepare import prepared_dataset
+from routeprobe.questions.programs import Program, find_program
+from routeprobe.questions.rules import is_right
+from routeprobe.questions.types import is_right_in_substance
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.study import Study
+
+
+class Answers(NamedTuple):
+    """One model's or log's answers under one condition. Each array is (answers,), in the dataset's order."""
+
+    model: str
+    condition: Condition
+    places: np.ndarray
+    """Each answer's question, by its place in `QuestionResults.questions`."""
+    responses: list[str]
+    is_right: np.ndarray
+    is_right_in_substance: np.ndarray
+    file: ClaimsView | None
+    """The activation file, whose rows are these answers. A log has none."""
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The columns that name these answers in a table."""
+        return {"model": self.model, "format": self.condition.name}
+
+
+class QuestionResults:
+    """A study of questions. A format or a log may cover only some of them."""
+
+    def __init__(self, output: Path, study: Study) -> None:
+        self.output, self.study, self.settings = output, study, study.settings
+        if (dataset := prepared_dataset(output)) is None:
+            raise InputError(f"{output}/data is missing. Run again.")
+        self.dataset, self.questions = dataset, dataset.claims
+        self._places = {question.id: place for place, question in enumerate(self.questions)}
+
+    @cached_property
+    def programs(self) -> list[Program | None]:
+        """For each question, the program over its table that gives its answer, where one was found."""
+        return [find_program(one.stated, one.table.columns, one.table.rows) for one in self.questions]
+
+    @cached_property
+    def answers(self) -> list[Answers]:
+        """Those of each model under each condition, then those of each log."""
+        return [*self._of_models(), *self._of_logs()]
+
+    def _of_models(self) -> Iterator[Answers]:
+        for model, sources in self.study.activations.items():
+            for condition in self.study.conditions:
+                file = sources[condition.name].open(self.output, paired_only=False)
+                texts = (file.read(name).tolist() for name in ("claim_id", "response", "prompt"))
+                yield self._scored(model, condition, *texts, file=file)
+
+    def _of_logs(self) -> Iterator[Answers]:
+        for name, log in self.dataset.logs.items():
+            ids = sorted(log.responses, key=self._places.__getitem__)
+            yield self._scored(name, BASIC_CHART, ids, [log.responses[id] for id in ids], [""] * len(ids), file=None)
+
+    def _scored(
+        self,
+        model: str,
+        condition: Condition,
+        ids: Sequence[str],
+        responses: list[str],
+        prompts: Sequence[str],
+        file: ClaimsView | None,
+    ) -> Answers:
+        kind, places = self.settings.answers, np.array([self._places[id] for id in ids], int)
+        assert isinstance(kind, StatedAnswer)
+        said = [after_thinking(*pair) or "" for pair in zip(prompts, responses, strict=True)]
+        pairs = [(text, self.questions[place].stated) for text, place in zip(said, places, strict=True)]
+        by_rule = np.array([is_right(kind.rule, *pair) for pair in pairs], bool)
+        in_substance = np.array([is_right_in_substance(*pair) for pair in pairs], bool)
+        return Answers(model, condition, places, responses, by_rule, in_substance, file)
