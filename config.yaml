@@ -4,7 +4,7 @@
 output: results/paper
 
 dataset:
-  source: scitabalign_plus  # or scitab, synthetic, comparisons, custom
+  source: scitabalign_plus  # or scitab, synthetic, comparisons, chartqa, custom
   path: null     # the data on disk; null downloads scitabalign_plus or scitab
   url: null      # a mirror to download from
   limit: null    # keep at most this many claims that have every format; groups stay whole
@@ -12,8 +12,10 @@ dataset:
   decimal: null  # "." or ",": settles cells such as 1,234 in custom tables
   separator: null  # what separates the cells of custom tables, where it is not a comma, a semicolon or a tab
   skip_labels: []  # labels whose claims are left out of a custom file, such as "not enough info"
+  columns: {}    # what a custom file calls its columns, such as {question: query, answer: label}
 
 models: [qwen2.5-vl-7b, qwen2.5-vl-32b, internvl3-8b]  # picks from the registry
+responses: {}  # by name, logs of answers to questions that were given elsewhere (docs/questions.md)
 
 # checkpoint: a hub name or a folder
 # layers:     the decoder's layers, checked against config.json
@@ -54,6 +56,7 @@ answers:
   refuted: Refuted
   prefix: "<ans> "      # what the model writes before its answer
   follow_up: false      # where a response can't be read, ask the model for its final answer
+  # For questions, `rule` is the benchmark's way of scoring: relaxed (the default), exact or anls.
 
 generation:  # always greedy
   max_new_tokens: 1024

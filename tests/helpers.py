@@ -18,6 +18,7 @@ from routeprobe.core import layout
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.sources.download import Download
+from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.model.loading.checkpoints import open_checkpoint
 from routeprobe.model.loading.load import Placement, load_model
@@ -83,7 +84,7 @@ def tiny_config(model_folder, output, **changes):
 
 
 def planned(config):
-    return Plan(parse_settings(config))
+    return Plan(with_subject(parse_settings(config)))
 
 
 def run_tasks(plan, *kinds):
@@ -124,6 +125,12 @@ def write_report(config):
 def run_study(config):
     run_models(config)
     results_of(config)
+    return write_report(config)
+
+
+def run_questions(config):
+    """A whole study of questions, in this process."""
+    run_models(config)
     return write_report(config)
 
 

@@ -62,8 +62,9 @@ def _init(options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     from routeprobe.commands.check import check_study
     from routeprobe.config.parse import read_settings
+    from routeprobe.data.sources.subject import with_subject
 
-    settings = read_settings(options.configfile, options.config)
+    settings = with_subject(read_settings(options.configfile, options.config))
     if options.preview:
         from routeprobe.commands.preview import write_preview
 
@@ -78,5 +79,6 @@ def _check(options: argparse.Namespace) -> None:
 def _clean(options: argparse.Namespace) -> None:
     from routeprobe.commands.clean import clean_output
     from routeprobe.config.parse import read_settings
+    from routeprobe.data.sources.subject import with_subject
 
-    clean_output(read_settings(options.configfile, options.config), options.model_work)
+    clean_output(with_subject(read_settings(options.configfile, options.config)), options.model_work)

@@ -6,6 +6,7 @@ job = study.job(layout.SECTIONS)
 rule analyse:
     input:
         start=job.start,
+        questions=ancient(job.needs(layout.CLAIMS)),
         model_files=ancient(job.needs(layout.ACTIVATIONS, layout.INTERVENTIONS)),
         probes=job.needs(layout.PROBES, layout.INNER_FOLDS, layout.TRANSFER),
         tests=job.needs(layout.PERMUTATIONS, layout.EVIDENCE_TESTS, layout.SIMILARITY),

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from routeprobe.config.settings import Settings
+from routeprobe.core.errors import counted
 from routeprobe.data.records import Dataset
 from routeprobe.diagnosis.forecast import forecast
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.planner import Plan
+from routeprobe.questions.types import answer_type
 from routeprobe.stats.bootstrap import MIN_GROUPS
 
 
@@ -16,8 +18,11 @@ def summarize(plan: Plan) -> Iterator[str]:
     if plan.dataset is None:
         yield "The dataset is not on this machine, so its claims and prompts were not checked."
     else:
-        yield from _claims(plan.settings, plan.dataset)
-    yield from forecast(plan.settings, plan.dataset)
+        yield from (_questions if plan.settings.asks_questions else _claims)(plan.settings, plan.dataset)
+    if plan.settings.asks_questions:
+        yield "The diagnosis needs claims, so a study of questions has none."
+    else:
+        yield from forecast(plan.settings, plan.dataset)
     yield _jobs(plan)
 
 
@@ -34,6 +39,16 @@ def _claims(settings: Settings, dataset: Dataset) -> Iterator[str]:
         yield f"{len(dataset.table_only)} claim(s) lack a format, such as {claim}: {reason}."
     if len({claim.group for claim in paired}) < MIN_GROUPS:
         yield f"With fewer than {MIN_GROUPS} groups, every verdict will be inconclusive."
+    yield from dataset.notes
+
+
+def _questions(settings: Settings, dataset: Dataset) -> Iterator[str]:
+    types = Counter(answer_type(question.stated).name for question in dataset.claims).most_common()
+    yield f"\n{counted(len(dataset.claims), 'question')}: {', '.join(f'{count:,} {name}' for name, count in types)}."
+    for format in settings.format_conditions if settings.models else ():
+        yield f"{len(dataset.questions_under(format)):,} of them can be shown as {format.name}."
+    for name, log in dataset.logs.items():
+        yield f"The log {name} answers {len(log.responses):,} of them. Rows left out: {len(log.left_out):,}."
     yield from dataset.notes
 
 

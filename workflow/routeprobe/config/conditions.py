@@ -51,6 +51,9 @@ BUILT_IN_FORMATS = {
     )
 }
 
+QUESTION_FORMATS = BUILT_IN_FORMATS | {"basic_chart": replace(BUILT_IN_FORMATS["basic_chart"], label="Chart")}
+"""For questions, `basic_chart` is mostly the benchmark's own image, which need not show bars."""
+
 
 class Role(StrEnum):
     """What a condition is run for."""
@@ -60,6 +63,7 @@ class Role(StrEnum):
     CHAIN_OF_THOUGHT = "chain_of_thought"
     MISMATCHED = "mismatched"
     SETS = "sets"
+    TURNED = "turned"
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,10 @@ class Condition:
     def mismatched(self) -> "Condition":
         """Return the condition that shows each claim another group's evidence."""
         return replace(self, name=f"{self.name}_mismatched", label=f"{self.label}, mismatched", role=Role.MISMATCHED)
+
+    def turned(self) -> "Condition":
+        """Return the condition that shows each choice with its options turned round."""
+        return replace(self, name=f"{self.name}_turned", label=f"{self.label}, options turned", role=Role.TURNED)
 
     def on_sets(self, shape: Shape) -> "Condition":
         """Return the condition that shows the diagnosis's drawn sets of this shape."""
@@ -113,6 +121,7 @@ class Condition:
 
 
 CLAIM_ONLY = Condition("claim_only", "Claim only", Role.CLAIM_ONLY)
+QUESTION_ONLY = replace(CLAIM_ONLY, label="No evidence")
 BASIC_CHART = Condition.of(BUILT_IN_FORMATS["basic_chart"])
 CHAIN_OF_THOUGHT = Condition("basic_chart_cot", "Basic chart, CoT", Role.CHAIN_OF_THOUGHT, BASIC_CHART.format)
 

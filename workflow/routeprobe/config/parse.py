@@ -10,13 +10,16 @@ import yaml
 from pydantic import ValidationError
 
 from routeprobe.answers import kinds
-from routeprobe.config.settings import MAIN, Settings
+from routeprobe.answers.stated import StatedAnswer
+from routeprobe.config.conditions import BASIC_CHART, BUILT_IN_FORMATS, TABLE
+from routeprobe.config.settings import MAIN, DatasetSettings, Settings
 from routeprobe.core.errors import InputError, raise_if_any
 from routeprobe.core.files import SHIPPED, read_text
 from routeprobe.core.section import Section
 
 # Variants are compared claim by claim, so all have the same claims and the same evidence.
-_SAME_IN_ALL_VARIANTS = ("output", "dataset", "formats", "diagnosis", "extraction", "slices", "variants")
+_SAME_IN_ALL_VARIANTS = ("output", "dataset", "responses", "formats", "diagnosis", "extraction", "slices", "variants")
+_STATED = StatedAnswer().kind
 
 
 def settings_files() -> list[str]:
@@ -58,9 +61,34 @@ def _read_override(entry: str) -> Mapping[str, Any]:
 def parse_settings(raw: Mapping[str, Any]) -> Settings:
     """Checked settings from a merged config, whose variants are checked too."""
     # A workflow that imports this one as a module reads none of the files above.
-    settings = _validated(_merged({"model_registry": Settings().model_dump()["model_registry"]}, raw), "the settings")
+    config = _merged({"model_registry": Settings().model_dump()["model_registry"]}, raw)
+    settings = _validated(_for_questions(config) if _names_questions(config) else config, "the settings")
     with_variants(settings)
     return settings
+
+
+def as_questions(settings: Settings) -> Settings:
+    """The same settings for a dataset that has turned out to hold questions."""
+    return parse_settings(_for_questions(settings.model_dump()))
+
+
+def _names_questions(config: Mapping[str, Any]) -> bool:
+    dataset, answers = (
+        part if isinstance(part := config.get(name), Mapping) else {} for name in ("dataset", "answers")
+    )
+    is_stated = "rule" in answers or answers.get("kind") == _STATED
+    return is_stated or bool(config.get("responses")) or dataset.get("source") in ("chartqa", "logs")
+
+
+def _for_questions(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config, with the defaults of a study of questions where it has those of the paper's study."""
+    changes: dict[str, Any] = {"answers": {"kind": _STATED}}
+    if config.get("formats", list(BUILT_IN_FORMATS)) == list(BUILT_IN_FORMATS):
+        changes["formats"] = [TABLE, BASIC_CHART.name]
+    papers, dataset = DatasetSettings().model_dump(include={"source", "path"}), config.get("dataset", {})
+    if config.get("responses") and isinstance(dataset, Mapping) and papers.items() <= (papers | dict(dataset)).items():
+        changes["dataset"] = {"source": "logs"}
+    return _merged(config, changes)
 
 
 def with_variants(settings: Settings) -> dict[str, Settings]:

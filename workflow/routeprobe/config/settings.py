@@ -14,6 +14,8 @@ from routeprobe.config.conditions import (
     BUILT_IN_FORMATS,
     CHAIN_OF_THOUGHT,
     CLAIM_ONLY,
+    QUESTION_FORMATS,
+    QUESTION_ONLY,
     TABLE,
     Condition,
     Format,
@@ -42,6 +44,7 @@ from routeprobe.config.values import (
 from routeprobe.core.section import Section
 
 MAX_CLAIMS = 50_000
+QUESTION_SOURCES = ("chartqa", "custom", "logs")
 MAIN = "main"
 """Stands for the study itself, where a variant's name would."""
 
@@ -49,7 +52,9 @@ MAIN = "main"
 class DatasetSettings(Section):
     """Where the claims come from, and how they are read."""
 
-    source: Literal["scitabalign_plus", "scitab", "synthetic", "comparisons", "chartqa", "custom"] = "scitabalign_plus"
+    source: Literal["scitabalign_plus", "scitab", "synthetic", "comparisons", "chartqa", "custom", "logs"] = (
+        "scitabalign_plus"
+    )
     path: OptionalLocation = None
     """The dataset on disk. Without it, scitabalign_plus and scitab are downloaded."""
     url: Annotated[str | None, Nullable] = None
@@ -69,9 +74,11 @@ class DatasetSettings(Section):
 
     @model_validator(mode="after")
     def _path_fits_source(self) -> Self:
-        if self.source == "custom" and self.path is None:
-            raise ValueError("source 'custom' needs a path")
-        if self.source in ("synthetic", "comparisons") and self.path is not None:
+        if self.source in ("custom", "chartqa") and self.path is None:
+            raise ValueError(f"source {self.source!r} needs a path")
+        if self.columns and self.source != "custom":
+            raise ValueError("only source 'custom' has columns to name")
+        if self.source in ("synthetic", "comparisons", "logs") and self.path is not None:
             raise ValueError(f"source {self.source!r} reads no path; for your own claims use source 'custom'")
         return self
 
@@ -146,7 +153,7 @@ def _of_its_kind(value: object) -> object:
     if name not in kinds():
         raise ValueError(f"unknown kind {name!r}; there are {', '.join(kinds())}")
     # config.yaml shows the default kind's own settings, and every study inherits them from there.
-    inherited = BINARY.model_dump(exclude=set(kinds()[name].model_fields))
+    inherited = BINARY.model_dump()
     return kinds()[name].model_validate({key: one for key, one in value.items() if (key, one) not in inherited.items()})
 
 
@@ -254,9 +261,9 @@ class Settings(Section):
     chain_of_thought: bool = True
     """Also run basic charts with the chain-of-thought prompt."""
     prompts: PromptSettings = PromptSettings()
-    answers: Annotated[SerializeAsAny[AnswerKind], BeforeValidator(_of_its_kind, json_schema_input_type=Binary)] = (
-        BINARY
-    )
+    answers: Annotated[
+        SerializeAsAny[AnswerKind], BeforeValidator(_of_its_kind, json_schema_input_type=Binary | StatedAnswer)
+    ] = BINARY
     generation: GenerationSettings = GenerationSettings()
     extraction: ExtractionSettings = ExtractionSettings()
     probe: ProbeSettings = ProbeSettings()
@@ -291,13 +298,33 @@ class Settings(Section):
                 raise ValueError(f"format_registry.{name}: only source 'custom' has a column such as {column!r}")
         if self.reference not in (*self.formats, TABLE):
             raise ValueError(f"reference: {self.reference} is not among `formats`")
-        if self.slices and self.dataset.source != "custom":
-            raise ValueError("slices: only source 'custom' has columns to slice by")
+        if self.slices and self.dataset.source != "custom" and not self.asks_questions:
+            raise ValueError("slices: only source 'custom' and questions have columns to slice by")
         for name in self.interventions.formats or []:
             if name not in self.formats:
                 raise ValueError(f"interventions.formats: {name} is not among `formats`")
         if self.interventions.patching and not any(c.image and c.name != self.reference for c in self.intervened):
             raise ValueError("interventions.patching needs a chart format, or another image besides the reference")
+        return self
+
+    @model_validator(mode="after")
+    def _subject_fits(self) -> Self:
+        source = self.dataset.source
+        if not self.models and not self.responses:
+            raise ValueError("models: name at least one, or give `responses` that were made elsewhere")
+        if source == "logs" and (self.models or not self.responses):
+            raise ValueError("a log holds no charts for a model to see. Set `models: []`, or name a `dataset`.")
+        for name in self.responses.keys() & set(self.models):
+            raise ValueError(f"responses.{name}: that name is also among `models`. Choose another.")
+        if not self.asks_questions:
+            return self
+        if source not in QUESTION_SOURCES:
+            raise ValueError(f"source {source!r} holds claims, so it takes no `responses` and no `answers.rule`")
+        if any(value is True for value in self.interventions.model_dump().values()) or self.answers.follow_up:
+            raise ValueError("`interventions` and `answers.follow_up` need claims, and this dataset holds questions")
+        for name in self.formats:
+            if name.endswith("_turned"):
+                raise ValueError(f"format_registry.{name}: routeprobe uses that name itself. Choose another.")
         return self
 
     @property
@@ -308,7 +335,8 @@ class Settings(Section):
     @property
     def known_formats(self) -> dict[str, Format]:
         """The built-in formats and the user's own, by name."""
-        return BUILT_IN_FORMATS | {
+        built_in = QUESTION_FORMATS if self.asks_questions else BUILT_IN_FORMATS
+        return built_in | {
             name: Format(name, entry.label or name, entry.image, entry.text, entry.prompt)
             for name, entry in sorted(self.format_registry.items())
         }
@@ -334,6 +362,8 @@ class Settings(Section):
     def conditions(self) -> list[Condition]:
         """The conditions that run on the study's own claims: the formats, then the baselines."""
         formats = self.format_conditions
+        if self.asks_questions:
+            return [*formats, QUESTION_ONLY, *(format.turned() for format in formats)]
         described = [CHAIN_OF_THOUGHT] if self.chain_of_thought and BASIC_CHART in formats else []
         wrong = [format.mismatched() for format in formats] if self.controls.enabled else []
         return [*formats, CLAIM_ONLY, *described, *wrong]
@@ -342,7 +372,8 @@ class Settings(Section):
     def set_conditions(self) -> list[Condition]:
         """The conditions that run on the diagnosis's sets: each format that is made from a table, in each shape."""
         formats = [c for c in self.format_conditions if c.format and c.format.is_made_from_table]
-        return [c.on_sets(shape) for shape in self.diagnosis.shape for c in formats] if self.diagnosis.enabled else []
+        shapes = self.diagnosis.shape if self.diagnosis.enabled and not self.asks_questions else []
+        return [c.on_sets(shape) for shape in shapes for c in formats]
 
     @property
     def intervened(self) -> list[Condition]:

@@ -2,6 +2,8 @@
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_serializer
 
+from routeprobe.config.conditions import Condition, Format, Role
+from routeprobe.core.files import digest
 from routeprobe.questions.stated import Stated
 
 
@@ -81,11 +83,27 @@ class Dataset(BaseModel):
         return sorted(ids)
 
     @property
+    def key(self) -> str:
+        """A hash of all that it holds."""
+        return digest(self.model_dump_json())
+
+    @property
     def paired_claims(self) -> list[Claim]:
         """The claims that have every format."""
         return [claim for claim in self.claims if claim.id in self.paired]
+
+    def questions_under(self, condition: Condition) -> list[Claim]:
+        """The questions that have this condition's evidence. Options are turned round only where there are some."""
+        format = condition.format
+        shown = [one for one in self.claims if format is None or _has_evidence(one, format)]
+        return [one for one in shown if one.options] if condition.role is Role.TURNED else shown
 
     @property
     def image_names(self) -> set[str]:
         """The file names of all images, those of the drawn sets included."""
         return {name for claims in (self.claims, *self.sets.values()) for c in claims for name in c.images.values()}
+
+
+def _has_evidence(question: Claim, format: Format) -> bool:
+    text = question.columns.get(format.text_column) if format.text_column else question.table.rows
+    return (format.image is None or format.image in question.images) and (format.text is None or bool(text))

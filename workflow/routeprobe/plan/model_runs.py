@@ -37,8 +37,11 @@ class PlannedRun:
 class ModelRuns:
     """The model runs of a study and its variants."""
 
-    def __init__(self, variants: dict[str, Settings], dataset: Dataset | None) -> None:
-        self._dataset = dataset
+    def __init__(
+        self, variants: dict[str, Settings], dataset: Dataset | None, questions: Dataset | None = None
+    ) -> None:
+        """`questions` is the dataset of a study of questions, or else the one that was last prepared for it."""
+        self._dataset, self._questions = dataset, questions
         self._distinct: dict[str, PlannedRun] = {}
         self.by_variant = {name: list(self._of_variant(name, settings)) for name, settings in variants.items()}
 
@@ -60,13 +63,16 @@ class ModelRuns:
             kinds: list[tuple[Intervention | None, Condition]] = [(None, c) for c in settings.conditions]
             kinds += [(None, condition) for condition in settings.set_conditions]
             kinds += [(one, condition) for one in interventions(settings) for condition in one.conditions(settings)]
-            runs = [self._planned(variant, settings, model, *kind) for kind in kinds if self._is_possible(kind[1])]
+            kinds = [kind for kind in kinds if self._is_possible(kind[1])]
+            runs = [self._planned(variant, settings, model, *kind) for kind in kinds]
             own = [planned for planned in runs if planned.run.condition.role is not Role.SETS]
             # The diagnosis alone is no reason to fetch weights or data, as on a laptop that has only activations.
             can_run = any(planned.saved is None for planned in own) or (self._dataset and has_weights(own[0].run))
             yield from (planned for planned in runs if can_run or planned.saved)
 
     def _is_possible(self, condition: Condition) -> bool:
+        if self._questions:
+            return bool(self._questions.questions_under(condition))
         if self._dataset is None or condition.format is None:
             return True
         if condition.shape:

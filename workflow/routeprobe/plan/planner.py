@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from routeprobe.config.conditions import Role
 from routeprobe.config.parse import with_variants
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.core import layout
+from routeprobe.core.errors import InputError
 from routeprobe.data.dataset import load_source
 from routeprobe.data.prepare import prepared_dataset
 from routeprobe.data.records import Dataset
@@ -15,7 +16,7 @@ from routeprobe.data.sets.cutting import table_values
 from routeprobe.data.sources.download import SOURCES as PUBLIC_SOURCES
 from routeprobe.data.sources.named import download_path, source_path
 from routeprobe.outputs.sections import PREDICTIONS, Section
-from routeprobe.plan.model_runs import ModelRuns
+from routeprobe.plan.model_runs import ModelRuns, PlannedRun
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
 from routeprobe.plan.public import SECTION_TARGETS, Part, public_parts
@@ -36,18 +37,19 @@ class Plan:
         variants, source = with_variants(settings), source_path(settings)
         self.dataset = load_source(settings)[0] if source is None or source.exists() else None
         """None where the data is not on this machine."""
-        for one in variants.values():
-            require_practical(len(self.dataset.paired) if self.dataset else 0, one.probe)
-        self.runs = ModelRuns(variants, self.dataset)
+        self._known = self.dataset or prepared_dataset(self.output)
+        if settings.asks_questions and self._known is None:
+            raise InputError(
+                f"dataset.path: {source} does not exist. To work without it, copy the study's data/claims.json into "
+                f"{self.output / 'data'}."
+            )
+        self.runs = ModelRuns(variants, self.dataset, self._known if settings.asks_questions else None)
         steps = [*data_steps(settings, self.dataset), *fetch_steps(self.runs)]
         steps += measure_steps(self.runs, self.dataset, has_gpu_nodes)
-        self._known = self.dataset or prepared_dataset(self.output)
-        about_claims = _about_claims(self._known) if settings.dataset.source not in PUBLIC_SOURCES else {}
-        self.studies: dict[str, Study] = {}
-        for name, one in variants.items():
-            probes = ProbeSteps(one, self.runs.by_variant[name])
-            steps += probes.steps
-            self.studies[name] = probes.study.model_copy(update=about_claims)
+        self.studies = {name: _study(one, self.runs.by_variant[name], self._known) for name, one in variants.items()}
+        for study in () if settings.asks_questions else self.studies.values():
+            require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)
+            steps += ProbeSteps(study).steps
         self.parts = public_parts(variants)
         self._before_report = steps
         self.steps = self._with_report(is_paper_only=False)
@@ -107,10 +109,13 @@ class Plan:
         if "variants" in section.reads:
             study.variants = {n: self._as_read_by(section, other) for n, other in self.studies.items() if n != MAIN}
         task = Analyse(output=self.output, section_name=section.name, study=study)
-        return stored_step(task, layout.SECTIONS, [*study.model_files(), *study.stored_files()], section=section.name)
+        questions = [layout.CLAIMS] if study.dataset_key and self.dataset else []
+        inputs = [*questions, *study.model_files(), *study.stored_files()]
+        return stored_step(task, layout.SECTIONS, inputs, section=section.name)
 
     def _as_read_by(self, section: Section, study: Study) -> Study:
-        fields = {name: getattr(study, name) for name in ("settings", "conditions", "activations", *section.reads)}
+        names = ("settings", "conditions", "activations", "dataset_key", *section.reads)
+        fields = {name: getattr(study, name) for name in names}
         if "interventions" in fields:
             own = {
                 p.intervention.name for p in self.runs.distinct if p.intervention and p.intervention.section is section
@@ -126,12 +131,20 @@ class Plan:
         return stored_step(task, layout.PAGES, list(archives.values()))
 
 
-def _about_claims(dataset: Dataset | None) -> dict[str, Any]:
-    """What analyses take from the dataset, so that changing it costs no model job."""
-    if dataset is None:
-        return {}
-    crossed = dataset.paired_claims if dataset.has_own_sets else []
-    return {
-        "columns": {claim.id: claim.columns for claim in dataset.claims if claim.columns},
-        "table_values": {claim.id: table_values(claim.table) if claim.table.rows else None for claim in crossed},
-    }
+def _study(settings: Settings, runs: list[PlannedRun], dataset: Dataset | None) -> Study:
+    """A variant's model files, and what analyses take from the dataset, so that changing it costs no model job."""
+    ran = {planned.run.condition.name for planned in runs}
+    study = Study(settings=settings, conditions=[c for c in settings.conditions if c.name in ran], activations={})
+    for planned in runs:
+        run = planned.run
+        files = study.sets if run.condition.role is Role.SETS else study.activations
+        if planned.intervention:
+            files = study.interventions.setdefault(planned.intervention.name, {})
+        files.setdefault(run.model, {})[run.condition.name] = run.source
+    if dataset and settings.asks_questions:
+        study.dataset_key = dataset.key
+    elif dataset and settings.dataset.source not in PUBLIC_SOURCES:
+        crossed = dataset.paired_claims if dataset.has_own_sets else []
+        study.columns = {claim.id: claim.columns for claim in dataset.claims if claim.columns}
+        study.table_values = {claim.id: table_values(claim.table) if claim.table.rows else None for claim in crossed}
+    return study

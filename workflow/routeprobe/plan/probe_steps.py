@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from routeprobe.config.conditions import CLAIM_ONLY, Role
-from routeprobe.config.settings import Settings
+from routeprobe.config.conditions import CLAIM_ONLY
 from routeprobe.core import layout
 from routeprobe.core.task import Task
-from routeprobe.plan.model_runs import PlannedRun
 from routeprobe.plan.steps import Step
 from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.evidence_tests import EvidenceTests
@@ -33,21 +31,12 @@ def stored_step(task: Task, pattern: str, inputs: list[str], **names: str) -> St
 class ProbeSteps:
     """The probes' `steps` for one variant, and the `study` that tells the analyses where their files are."""
 
-    def __init__(self, settings: Settings, runs: list[PlannedRun]) -> None:
+    def __init__(self, study: Study) -> None:
         self.steps: list[Step] = []
+        self.study, settings = study, study.settings
         self._settings, self._output, self._controls = settings, Path(settings.output), Controls.of(settings)
         # The choice of layers, and their division among jobs, is given to each task apart.
         self._probe = settings.probe.model_copy(update={"layers": "all", "layers_per_job": 1})
-        ran = {planned.run.condition.name for planned in runs}
-        self.study = Study(
-            settings=settings, conditions=[c for c in settings.conditions if c.name in ran], activations={}
-        )
-        for planned in runs:
-            run = planned.run
-            files = self.study.sets if run.condition.role is Role.SETS else self.study.activations
-            if planned.intervention:
-                files = self.study.interventions.setdefault(planned.intervention.name, {})
-            files.setdefault(run.model, {})[run.condition.name] = run.source
         self._grams: dict[Source, str] = {}
         for model, sources in self.study.activations.items():
             layers = settings.probed_layers(model)

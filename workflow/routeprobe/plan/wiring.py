@@ -16,6 +16,7 @@ from routeprobe.config.parse import parse_settings, with_variants
 from routeprobe.core import layout
 from routeprobe.core.errors import exit_with_message
 from routeprobe.core.files import PACKAGE, SHIPPED, STATE, digest, read_text, write_text
+from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.output_folder import hold_output
 from routeprobe.plan.public import public_parts
@@ -56,7 +57,7 @@ class Wiring:
         if frozen := _INHERITED.get(tasks_variable):
             self.schedule = FrozenSchedule(Path(frozen))
         else:
-            self.schedule = Schedule(parse_settings(config), tasks_variable)
+            self.schedule = Schedule(with_subject(parse_settings(config)), tasks_variable)
             wrap_commands()
         self.parts = public_parts(with_variants(self.schedule.settings))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.answers.thinking import after_thinking
-from routeprobe.config.conditions import BASIC_CHART, Condition
+from routeprobe.config.conditions import QUESTION_FORMATS, Condition
 from routeprobe.core.errors import InputError
 from routeprobe.data.prepare import prepared_dataset
 from routeprobe.questions.programs import Program, find_program
@@ -19,6 +19,9 @@ from routeprobe.questions.rules import is_right
 from routeprobe.questions.types import is_right_in_substance
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.study import Study
+
+LOGGED = Condition.of(QUESTION_FORMATS["basic_chart"])
+"""What a log's answers count as: those to the benchmark's own images."""
 
 
 class Answers(NamedTuple):
@@ -70,7 +73,7 @@ class QuestionResults:
     def _of_logs(self) -> Iterator[Answers]:
         for name, log in self.dataset.logs.items():
             ids = sorted(log.responses, key=self._places.__getitem__)
-            yield self._scored(name, BASIC_CHART, ids, [log.responses[id] for id in ids], [""] * len(ids), file=None)
+            yield self._scored(name, LOGGED, ids, [log.responses[id] for id in ids], [""] * len(ids), file=None)
 
     def _scored(
         self,

@@ -28,6 +28,8 @@ class Study(BaseModel):
     """By claim id, the claims file's other columns."""
     table_values: dict[str, Values | None] = {}
     """By claim id, where the claims are counterbalanced sets."""
+    dataset_key: str = ""
+    """For questions, a hash of the prepared dataset, from which the analyses take the questions and the logs."""
     variants: dict[str, "Study"] = {}
 
     def model_files(self) -> list[str]:
