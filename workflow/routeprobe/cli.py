@@ -47,6 +47,13 @@ def _parser() -> argparse.ArgumentParser:
         description="Run the study that config.yaml describes. For example: -n, --cores 4, --profile slurm-a100.",
     )
 
+    explain = commands.add_parser("explain", help="go from a benchmark's log to a report, with no settings or model")
+    explain.add_argument("logs", nargs="+", type=Path, metavar="LOG", help="several logs are also compared")
+    explain.add_argument("--dataset", type=Path, metavar="PATH", help="a folder of ChartQA, or a file of questions")
+    explain.add_argument("--rule", default="relaxed", help="the benchmark's rule: relaxed (default), exact or anls")
+    explain.add_argument("--output", type=Path, metavar="FOLDER", help="default: results/ and the first log's name")
+    explain.set_defaults(work=_explain)
+
     clean = commands.add_parser("clean", parents=[settings], help="remove stored results that the settings do not use")
     clean.add_argument("--model-work", action="store_true", help="also remove such activations, which cost GPU time")
     clean.set_defaults(work=_clean)
@@ -74,6 +81,12 @@ def _check(options: argparse.Namespace) -> None:
         from routeprobe.commands.pilot import run_pilot
 
         run_pilot(plan)
+
+
+def _explain(options: argparse.Namespace) -> None:
+    from routeprobe.commands.explain import explain
+
+    explain(options.logs, options.dataset, options.rule, options.output)
 
 
 def _clean(options: argparse.Namespace) -> None:

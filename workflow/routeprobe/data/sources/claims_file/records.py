@@ -1,8 +1,9 @@
 """A claims file's rows as records by header, before any of them is checked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from routeprobe.config.settings import MAX_CLAIMS
 from routeprobe.core.errors import InputError, quoted
@@ -19,18 +20,38 @@ _LIST_OF_OTHERS = re.compile(r"\s*\[\s*[^\s{\]]")
 _OBJECTS_BY_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")  # `datasets` saves JSON Lines under the name .json.
 
 
-def read_records(path: Path, separator: str | None, findings: Findings) -> Iterator[tuple[str, Record]]:
+class Required(NamedTuple):
+    """The columns by which a file's header row is known."""
+
+    columns: Sequence[Sequence[str]] = (("claim",), ("label",))
+    """For each, the field names that it may have. Messages give the first."""
+
+    def is_in(self, headers: Iterable[str]) -> bool:
+        """Whether these headers name every column."""
+        present = set(map(field_name, headers))
+        return all(present.intersection(names) for names in self.columns)
+
+    def __str__(self) -> str:
+        return " and ".join(repr(names[0]) for names in self.columns)
+
+
+CLAIM_COLUMNS = Required()
+
+
+def read_records(
+    path: Path, separator: str | None, findings: Findings, required: Required = CLAIM_COLUMNS
+) -> Iterator[tuple[str, Record]]:
     """Each record, with the words that say where it stands."""
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _json_records(path, findings)
+        return _json_records(path, findings, required)
     if suffix in (".csv", ".tsv", ".txt"):
-        return _row_records(path, _delimited_rows(path, separator), findings)
+        return _row_records(path, _delimited_rows(path, separator, required), findings, required)
     if suffix in typed_files.SUFFIXES:
         rows, notes = typed_files.read_typed(path, LIMITS, has_row_labels=False)
         for note in notes:
             findings.note("the claims' sheets", note)
-        return _row_records(path, rows, findings)
+        return _row_records(path, rows, findings, required)
     raise InputError(f"{path} should be a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file")
 
 
@@ -40,11 +61,11 @@ def require_few_claims(path: Path, count: int) -> None:
         raise InputError(f"{path} has more than the limit of {MAX_CLAIMS:,} claims, counting each of its rows as one")
 
 
-def _header_place(rows: list[Row]) -> int | None:
-    return next((p for p, row in enumerate(rows) if {"claim", "label"} <= set(map(field_name, row.cells))), None)
+def _header_place(rows: list[Row], required: Required) -> int | None:
+    return next((p for p, row in enumerate(rows) if required.is_in(row.cells)), None)
 
 
-def _delimited_rows(path: Path, declared: str | None) -> list[Row]:
+def _delimited_rows(path: Path, declared: str | None, required: Required) -> list[Row]:
     text = read_text(path)
     separators = "".join(dict.fromkeys(SEPARATORS + (declared or "")))
     require_few_values(path, max(map(text.count, separators)))
@@ -56,7 +77,7 @@ def _delimited_rows(path: Path, declared: str | None) -> list[Row]:
         except OpenQuote as error:
             fault = error
             continue
-        if _header_place(rows) is not None:
+        if _header_place(rows, required) is not None:
             return rows
         widest = max(widest, rows[:1], key=lambda first: sum(len(row.cells) for row in first))
     if fault and not (widest and len(widest[0].cells) > 1):
@@ -64,8 +85,8 @@ def _delimited_rows(path: Path, declared: str | None) -> list[Row]:
     return widest
 
 
-def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tuple[str, Record]]:
-    if (start := _header_place(rows)) is None:
+def _row_records(path: Path, rows: list[Row], findings: Findings, required: Required) -> Iterator[tuple[str, Record]]:
+    if (start := _header_place(rows, required)) is None:
         first = rows[0].cells if rows else []
         found = f" Its first row is {quoted(', '.join(first), 120)}." if first else ""
         advice = ""
@@ -73,7 +94,7 @@ def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tu
             advice = " Only a workbook's first sheet is read."
         elif len(first) < 2 and path.suffix.lower() != ".parquet":
             advice = " If another character separates its cells, set dataset.separator."
-        raise InputError(f"{path} has no header row with the columns 'claim' and 'label'.{found}{advice}")
+        raise InputError(f"{path} has no header row with the columns {required}.{found}{advice}")
     (_, header), *body = without_empty_columns(rows[start:])
     last_named = max(place for place, name in enumerate(header) if name)
     for number, cells in body:
@@ -87,7 +108,7 @@ def _row_records(path: Path, rows: list[Row], findings: Findings) -> Iterator[tu
             yield where, Record((name, cell) for name, cell in zip(header, padded, strict=False) if name)
 
 
-def _json_records(path: Path, findings: Findings) -> Iterator[tuple[str, Record]]:
+def _json_records(path: Path, findings: Findings, required: Required) -> Iterator[tuple[str, Record]]:
     text = read_text(path)
     is_lines = _OBJECTS_BY_LINE.match(text) if path.suffix.lower() == ".json" else not _LIST_OF_OBJECTS.match(text)
     lines = _lines(path, text) if is_lines else []
@@ -96,14 +117,14 @@ def _json_records(path: Path, findings: Findings) -> Iterator[tuple[str, Record]
         values = [(where, _parsed(line, where, findings)) for where, line in lines]
     else:
         # A list of anything but objects is not worth parsing, and may be long.
-        items = _items(path, None if _LIST_OF_OTHERS.match(text) else _parsed(text, str(path), findings))
+        items = _items(path, None if _LIST_OF_OTHERS.match(text) else _parsed(text, str(path), findings), required)
         require_few_claims(path, len(items))
         values = [(f"{path}, row {number}", item) for number, item in enumerate(items, start=1)]
     for where, value in values:
         if isinstance(value, Record):
             yield where, value
         elif value is not ...:
-            findings.problem(where, "should be an object with 'claim' and 'label'")
+            findings.problem(where, f"should be an object with {required}")
 
 
 def _lines(path: Path, text: str) -> list[tuple[str, str]]:
@@ -125,13 +146,15 @@ def _parsed(text: str, where: str, findings: Findings) -> object:
         return ...
 
 
-def _items(path: Path, whole: object) -> list[object]:
+def _items(path: Path, whole: object, required: Required) -> list[object]:
     """The claims of a JSON file: a list, one claim, or each column by row, as pandas saves by default."""
     if whole is ...:
         return []
     if type(whole) is list:
         return whole
-    if isinstance(whole, Record) and "claim" in (field_name(name) for name, _ in whole):
+    if isinstance(whole, Record) and type(logs := dict(whole).get("logs")) is list:
+        return logs  # As lmms-eval wrote its samples before it took to JSON Lines.
+    if isinstance(whole, Record) and any(field_name(name) in required.columns[0] for name, _ in whole):
         columns = [(name, column) for name, column in whole if isinstance(column, Record)]
         if len(columns) < len(whole):
             return [whole]
