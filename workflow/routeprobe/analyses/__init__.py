@@ -3,6 +3,7 @@
 import pkgutil
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from routeprobe.analyses.intervention import Intervention
 from routeprobe.config.settings import Settings
@@ -16,12 +17,12 @@ def _declared() -> list[object]:
     return [item for module in modules for item in getattr(module, "DECLARED", [])]
 
 
-def all_outputs() -> list[Output]:
+def all_outputs() -> list[Output[Any]]:
     return sorted((item for item in _declared() if isinstance(item, Output)), key=lambda output: output.place)
 
 
-def outputs_of(section: Section, settings: Settings) -> list[Output]:
-    if not section.applies(settings):
+def outputs_of(section: Section, settings: Settings) -> list[Output[Any]]:
+    if section.is_on_questions != settings.asks_questions or not section.applies(settings):
         return []
     return [output for output in all_outputs() if output.section is section and output.applies(settings)]
 

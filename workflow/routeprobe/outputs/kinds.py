@@ -8,16 +8,19 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.columns import Column
 from routeprobe.outputs.sections import Section
-from routeprobe.results.results import Results, Row
+from routeprobe.results.base import BaseResults, Row
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure as Canvas
+
+Read = TypeVar("Read", bound=BaseResults)
+"""What an output is made from: `Results`, or `QuestionResults` in a section on questions."""
 
 
 class Finding(NamedTuple):
@@ -37,7 +40,7 @@ class Made(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Output:
+class Output(Generic[Read]):
     """Something that an analysis declares: files in one section, with what the page says about them."""
 
     name: str
@@ -50,10 +53,10 @@ class Output:
     place: float = 100
     """Orders a section on the page."""
     applies: Callable[[Settings], object] = lambda settings: True
-    heading: Callable[[Results], str] | None = None
+    heading: Callable[[Read], str] | None = None
     """Gives the section's heading, where that depends on the results."""
-    findings: Callable[[Results], Iterable[Finding]] = lambda results: ()
-    notices: Callable[[Results], Iterable[str]] = lambda results: ()
+    findings: Callable[[Read], Iterable[Finding]] = lambda results: ()
+    notices: Callable[[Read], Iterable[str]] = lambda results: ()
     """What a reader must know before trusting the numbers. They stand at the top of the section."""
     bears_on_result: bool = False
     """Whether the notices qualify the study's own result, and so stand beside that instead."""
@@ -62,16 +65,16 @@ class Output:
         """Return its files' paths under `output`, which are known before anything has run."""
         raise NotImplementedError
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         """Return its files and its block of the page."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table(Output):
+class Table(Output[Read]):
     """Rows that are written as CSV, and typeset for the page, as Markdown and as LaTeX."""
 
-    rows: Callable[[Results], Iterable[Row]]
+    rows: Callable[[Read], Iterable[Row]]
     columns: Sequence[Column] = ()
     """Those that are typeset. Without any, there is only the CSV file."""
     shown: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table
@@ -81,7 +84,7 @@ class Table(Output):
     def paths(self, settings: Settings) -> list[str]:
         return [f"tables/{self.name}.{suffix}" for suffix in (("csv", "md", "tex") if self.columns else ("csv",))]
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         from routeprobe.core.spreadsheet import as_csv
         from routeprobe.outputs.latex_table import as_latex
         from routeprobe.outputs.published import with_published
@@ -101,46 +104,46 @@ class Table(Output):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FigureData(Output):
+class FigureData(Output[Read]):
     """The numbers behind a figure, where no table has them."""
 
-    rows: Callable[[Results], Iterable[Row]]
+    rows: Callable[[Read], Iterable[Row]]
 
     def paths(self, settings: Settings) -> list[str]:
         return [f"figures/data/{self.name}.csv"]
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         from routeprobe.core.spreadsheet import as_csv
 
         return Made({self.paths(results.settings)[0]: as_csv(results.table(self.rows)).encode()})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Records(Output):
+class Records(Output[Read]):
     """Nested data that the page shows through a macro of its own."""
 
-    records: Callable[[Results], Iterable[Row]]
+    records: Callable[[Read], Iterable[Row]]
     macro: str
 
     def paths(self, settings: Settings) -> list[str]:
         return [f"figures/data/{self.name}.json"]
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         records = list(self.records(results))
         files = {self.paths(results.settings)[0]: json.dumps(records).encode()}
         return Made(files, {"macro": self.macro, "records": records})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure(Output):
+class Figure(Output[Read]):
     """A drawing that is written as PDF and PNG, and shown on the page."""
 
-    draw: Callable[[Results], Canvas]
+    draw: Callable[[Read], Canvas]
 
     def paths(self, settings: Settings) -> list[str]:
         return figure_paths(self.name)
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         from matplotlib.text import Text
 
         canvas, paths = self.draw(results), self.paths(results.settings)
@@ -151,15 +154,15 @@ class Figure(Output):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FigurePerModel(Output):
+class FigurePerModel(Output[Read]):
     """A drawing for each model, which the page only lists."""
 
-    draw: Callable[[Results, str], Canvas]
+    draw: Callable[[Read, str], Canvas]
 
     def paths(self, settings: Settings) -> list[str]:
         return [path for model in settings.models for path in figure_paths(f"{self.name}_{model}")]
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         contents = [file for model in results.models for file in results.style.save(self.draw(results, model))]
         return Made(dict(zip(self.paths(results.settings), contents, strict=True)))
 

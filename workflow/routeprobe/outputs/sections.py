@@ -1,7 +1,7 @@
 """The report's parts, in the page's order. One job makes each, so each says which files and settings it reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from routeprobe.config.settings import Settings
 
@@ -22,6 +22,8 @@ class Section:
     introduction: str = ""
     applies: Callable[[Settings], bool] = lambda settings: True
     is_in_variants: bool = True
+    is_on_questions: bool = False
+    """Whether it is part of a study of questions, in which no section on claims is."""
 
 
 RESULT = Section("result", "Result", ("probes", "inner_folds"))
@@ -69,4 +71,21 @@ CAUSAL = Section(
 )
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
 BROWSER = Section("browser", "", ("probes", "inner_folds", "columns"))
-SECTIONS = (RESULT, DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER)
+
+QUESTION_RESULT = Section("question_result", "Result", is_on_questions=True)
+QUESTION_SCORES = Section("question_scores", "Skills and answer types", is_on_questions=True)
+QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
+QUESTION_SLICES = replace(SLICES, name="question_slices", reads=(), is_on_questions=True)
+QUESTION_INSIDE = Section(
+    "question_inside",
+    "Inside the model",
+    ignores=_OPTIONS,
+    applies=lambda settings: bool(settings.models),
+    is_on_questions=True,
+)
+QUESTION_BROWSER = Section("question_browser", "", is_on_questions=True)
+
+SECTIONS = (
+    *(RESULT, DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER),
+    *(QUESTION_RESULT, QUESTION_SCORES, QUESTION_COMPARISON, QUESTION_SLICES, QUESTION_INSIDE, QUESTION_BROWSER),
+)

@@ -11,7 +11,9 @@ from routeprobe.core.task import Task
 from routeprobe.outputs.kinds import Made, Output, Records
 from routeprobe.outputs.sections import SECTIONS, Section
 from routeprobe.report.publish import PRIVATE
-from routeprobe.results.results import Results, Row
+from routeprobe.results.base import BaseResults, Row
+from routeprobe.results.questions import QuestionResults
+from routeprobe.results.results import Results
 from routeprobe.store.study import Study
 
 PAGE_PART = PRIVATE + "page.json"
@@ -44,7 +46,7 @@ class Analyse(Task):
         return [self.section_name, study, (SHIPPED / "resources/published.csv").read_text()]
 
     def run(self, target: Path) -> None:
-        results = Results(self.output, self.study)
+        results = (QuestionResults if self.section.is_on_questions else Results)(self.output, self.study)
         outputs = outputs_of(self.section, self.study.settings)
         made = [(output, output.make(results)) for output in outputs]
         part = _page_part(self.section, made, results)
@@ -53,7 +55,7 @@ class Analyse(Task):
         write_files(target, files | {PAGE_PART: json.dumps(part).encode()})
 
 
-def _page_part(section: Section, made: list[tuple[Output, Made]], results: Results) -> Row:
+def _page_part(section: Section, made: list[tuple[Output[Any], Made]], results: BaseResults) -> Row:
     """Return what the page shows of a section, as values that JSON can hold."""
     outputs = [output for output, _ in made]
     blocks, unshown = [], []

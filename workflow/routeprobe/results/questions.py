@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,14 @@ import numpy as np
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.answers.thinking import after_thinking
 from routeprobe.config.conditions import QUESTION_FORMATS, Condition
+from routeprobe.core import layout
 from routeprobe.core.errors import InputError
 from routeprobe.data.prepare import prepared_dataset
 from routeprobe.questions.programs import Program, find_program
 from routeprobe.questions.rules import is_right
 from routeprobe.questions.types import is_right_in_substance
+from routeprobe.results.base import BaseResults, require_same_weights
+from routeprobe.stats.bootstrap import Bootstrap
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.study import Study
 
@@ -43,15 +46,33 @@ class Answers(NamedTuple):
         return {"model": self.model, "format": self.condition.name}
 
 
-class QuestionResults:
+class QuestionResults(BaseResults):
     """A study of questions. A format or a log may cover only some of them."""
 
     def __init__(self, output: Path, study: Study) -> None:
-        self.output, self.study, self.settings = output, study, study.settings
-        if (dataset := prepared_dataset(output)) is None:
-            raise InputError(f"{output}/data is missing. Run again.")
+        super().__init__(output, study)
+        dataset = prepared_dataset(output)
+        if dataset is None or dataset.key != study.dataset_key:
+            raise InputError(f"{output / layout.CLAIMS} is missing, or changed after this run was planned. Run again.")
         self.dataset, self.questions = dataset, dataset.claims
+        self.groups = np.array([question.group for question in self.questions])
         self._places = {question.id: place for place, question in enumerate(self.questions)}
+        if dataset.logs and LOGGED not in self.formats:
+            self.formats = [*self.formats, LOGGED]
+
+    def under(self, conditions: Collection[Condition]) -> list[Answers]:
+        """Return the models' and the logs' answers under those of these conditions that ran."""
+        return [answers for answers in self.answers if answers.condition in conditions]
+
+    def bootstrap_of(self, places: np.ndarray) -> Bootstrap:
+        """Return the resampling by group of the questions at these places, (answers,), of which there must be some."""
+        controls = self.settings.controls
+        return Bootstrap(np.ones(len(places), int), self.groups[places], controls.bootstrap, controls.seed)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """How conditions and poolings are called in figures and typeset tables."""
+        return super().labels | {LOGGED.name: LOGGED.label}
 
     @cached_property
     def programs(self) -> list[Program | None]:
@@ -65,8 +86,9 @@ class QuestionResults:
 
     def _of_models(self) -> Iterator[Answers]:
         for model, sources in self.study.activations.items():
-            for condition in self.study.conditions:
-                file = sources[condition.name].open(self.output, paired_only=False)
+            files = [sources[one.name].open(self.output, paired_only=False) for one in self.study.conditions]
+            for condition, file in zip(self.study.conditions, files, strict=True):
+                require_same_weights(file, files[0])
                 texts = (file.read(name).tolist() for name in ("claim_id", "response", "prompt"))
                 yield self._scored(model, condition, *texts, file=file)
 

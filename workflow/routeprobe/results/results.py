@@ -1,40 +1,30 @@
 """Every cell of a study. All hold the same claims in the same order, so they can be compared claim by claim."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from routeprobe.config.conditions import CLAIM_ONLY, Condition
-from routeprobe.config.poolings import POOLINGS
 from routeprobe.core.errors import InputError
+from routeprobe.results.base import BaseResults, require_same_weights
+from routeprobe.results.base import Row as Row
 from routeprobe.results.cell import Cell
 from routeprobe.stats.bootstrap import UNDEFINED, Bootstrap, Estimate
-from routeprobe.store.activations import ClaimsView, have_same_weights
+from routeprobe.store.activations import ClaimsView
 from routeprobe.store.keyed import Source
 from routeprobe.store.study import Study
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from routeprobe.results.style import Style
-
-Row = dict[str, Any]
 NO_MISMATCH = "All claims have the same evidence or are in one group, so there is none to mismatch."
 
 
-class Results:
+class Results(BaseResults):
     """What an analysis reads: a study's cells, by model and condition, and the resamples that they share."""
 
     def __init__(self, output: Path, study: Study) -> None:
-        self.output, self.study, self.settings = output, study, study.settings
-        self.models, self.formats = self.settings.models, self.settings.format_conditions
+        super().__init__(output, study)
         self._cells = {(m, c): Cell(output, study, m, c) for m in self.models for c in study.conditions}
-        self._tables: dict[object, pd.DataFrame] = {}
         self.first = next(iter(self._cells.values())).claims
         self.bootstrap = self.bootstrap_of(self.first)
         for cell in self._cells.values():
@@ -54,24 +44,11 @@ class Results:
         """The cells in which the model wrote a response."""
         return self.cells(condition for condition in self.study.conditions if condition.generates)
 
-    @property
-    def reference(self) -> Condition | None:
-        """The format that others are compared with, or None where the study does not have it."""
-        return reference if (reference := self.settings.reference_condition) in self.formats else None
-
     def open(self, model: str, source: Source) -> ClaimsView:
         """Return another of the model's files, such as an intervention's."""
         claims = source.open(self.output)
         self._require_same_weights(model, claims)
         return claims
-
-    def table(self, rows: Callable[[Results], Iterable[Row]]) -> pd.DataFrame:
-        """Return these rows as a table, made once for its own file and for every figure that shows it."""
-        import pandas as pd
-
-        if rows not in self._tables:
-            self._tables[rows] = pd.DataFrame(rows(self))
-        return self._tables[rows]
 
     def bootstrap_of(self, claims: ClaimsView, rows: np.ndarray | slice = slice(None)) -> Bootstrap:
         """Return the study's resampling of these claims, or of those in `rows`."""
@@ -95,28 +72,10 @@ class Results:
         scores = bag_of_words_scores(cell.claims.read("claim"), cell.labels, cell.folds, self.settings.probe.C)
         return self.bootstrap.auroc(scores).of_probe()
 
-    @cached_property
-    def labels(self) -> dict[str, str]:
-        """How conditions and poolings are called in figures and typeset tables."""
-        conditions = [*self.study.conditions, self.settings.reference_condition]
-        return {one.name: one.label for one in POOLINGS} | {one.name: one.label for one in conditions}
-
-    @cached_property
-    def style(self) -> Style:
-        """The look of this study's figures."""
-        from routeprobe.results.style import Style
-
-        return Style([format.name for format in self.formats], self.labels)
-
     def require_same_claims(self, claims: ClaimsView) -> None:
         """Refuse a file whose claims, labels or groups differ from the study's."""
         if any(not np.array_equal(claims.read(name), self.first.read(name)) for name in ("claim_id", "label", "group")):
             raise InputError(f"{claims.path} and {self.first.path} hold different claims. Delete the older one.")
 
     def _require_same_weights(self, model: str, claims: ClaimsView) -> None:
-        other = self[model, self.study.conditions[0]].claims
-        if not have_same_weights(claims.attributes, other.attributes):
-            raise InputError(
-                f"{claims.path} and {other.path} come from different revisions of the model. "
-                "Set its `revision` in model_registry, or delete the older files."
-            )
+        require_same_weights(claims, self[model, self.study.conditions[0]].claims)
