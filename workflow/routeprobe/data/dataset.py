@@ -1,6 +1,5 @@
 """Turn any source into one `Dataset`, with the bytes or the drawing behind each of its images."""
 
-import random
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -8,18 +7,20 @@ from routeprobe.config.conditions import BUILT_IN_FORMATS, CHART_FORMATS, Format
 from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError, counted, quoted, raise_if_any
 from routeprobe.data.image_files import ImageFiles
+from routeprobe.data.question_dataset import load_questions
 from routeprobe.data.records import NO_TABLE, Claim, Dataset
+from routeprobe.data.selection import require_few_slices, whole_groups
 from routeprobe.data.sets.counterbalance import has_own_sets, in_whole_sets
 from routeprobe.data.sets.cutting import cut_sets
 from routeprobe.data.sets.kinds import DEFAULT_SKILL, set_kind
 from routeprobe.data.sources.named import read_source
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
 
-MAX_SLICES = 50
-
 
 def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     """Return the dataset that the settings describe, and the means to make its images. Nothing is written."""
+    if settings.asks_questions:
+        return load_questions(settings)
     set_kind(settings.diagnosis.skills[0])  # Refuses an unknown name, even where no set is drawn.
     formats = [condition.format for condition in settings.format_conditions if condition.format]
     claims, read_image, notes = read_source(settings, formats)
@@ -40,10 +41,7 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     if settings.dataset.limit is not None:
         claims = paired = whole_groups(paired, settings.dataset.limit, settings.dataset.seed)
     _require_both_labels(paired, table_only, settings.answers.labels)
-
-    for column in settings.slices:
-        if (count := len({claim.columns.get(column) for claim in paired})) > MAX_SLICES:
-            raise InputError(f"slices: {column} has {count:,} different values, and the limit is {MAX_SLICES}")
+    require_few_slices(paired, settings.slices)
 
     problems: list[str] = []
     named = [_with_image_names(claim, [] if claim.id in table_only else formats, images, problems) for claim in claims]
@@ -63,21 +61,6 @@ def asks_for_drawn_sets(settings: Settings) -> bool:
     """Return whether the settings ask for shapes or a kind of set that a study's own sets can't stand for."""
     is_other_kind = settings.diagnosis.skills != [DEFAULT_SKILL] and settings.dataset.source != "comparisons"
     return is_other_kind or len(settings.diagnosis.shape) > 1
-
-
-def whole_groups(claims: Sequence[Claim], limit: int, seed: int) -> list[Claim]:
-    """Return a seeded choice of whole groups with at most `limit` claims, in the claims' own order."""
-    sizes: dict[str, int] = defaultdict(int)
-    for claim in claims:
-        sizes[claim.group] += 1
-    kept, room = set(), limit
-    for group in random.Random(seed).sample(list(sizes), len(sizes)):
-        if sizes[group] <= room:
-            kept.add(group)
-            room -= sizes[group]
-    if claims and not kept:
-        raise InputError(f"a limit of {limit} claims is below the smallest group, which has {min(sizes.values())}")
-    return [claim for claim in claims if claim.group in kept]
 
 
 def _lacks(claim: Claim, formats: Sequence[Format], images: ImageFiles, is_benchmark: bool) -> Iterator[str]:

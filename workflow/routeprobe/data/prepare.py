@@ -6,6 +6,7 @@ from routeprobe.config.settings import Settings
 from routeprobe.core import layout
 from routeprobe.core.code import code_digest
 from routeprobe.core.digests import file_digest
+from routeprobe.core.errors import counted
 from routeprobe.core.files import digest, write_bytes, write_text
 from routeprobe.core.task import Task
 from routeprobe.data.dataset import load_source
@@ -44,7 +45,10 @@ class Prepare(Task):
         write_csv(self.output / layout.TABLE_ONLY, reasons)
         write_text(target, dataset.model_dump_json())
         write_text(self._stamp, self._state(dataset))
-        print(f"{len(dataset.claims)} claims, {len(dataset.paired)} of them in every format", *dataset.notes, sep="\n")
+        size = f"{len(dataset.claims)} claims, {len(dataset.paired)} of them in every format"
+        print(counted(len(dataset.claims), "question") if self.settings.asks_questions else size)
+        for note in dataset.notes:
+            print(note)
 
     def is_done(self, dataset: Dataset) -> bool:
         """Whether the output folder holds this dataset with all its images."""

@@ -45,6 +45,11 @@ class Claim(BaseModel):
     """Further answers that the dataset accepts."""
 
     @property
+    def all_images(self) -> list[str]:
+        """Every image of every format and column."""
+        return [*self.images.values(), *(name for names in self.further_images.values() for name in names)]
+
+    @property
     def stated(self) -> Stated:
         """What scoring needs to know of a question."""
         return Stated(self.claim, self.label, self.options, self.also_right)
@@ -66,7 +71,9 @@ class Dataset(BaseModel):
 
     claims: list[Claim]
     paired: set[str]
-    """Ids of the claims that have every format. The others appear in the table condition alone."""
+    """Ids of the claims that have every format. The others appear in the table condition alone.
+
+    All questions are here, as each condition takes its own (`questions_under`)."""
     table_only: dict[str, str]
     """By claim id, why it lacks a format."""
     sets: dict[str, list[Claim]] = {}
@@ -101,7 +108,7 @@ class Dataset(BaseModel):
     @property
     def image_names(self) -> set[str]:
         """The file names of all images, those of the drawn sets included."""
-        return {name for claims in (self.claims, *self.sets.values()) for c in claims for name in c.images.values()}
+        return {name for claims in (self.claims, *self.sets.values()) for c in claims for name in c.all_images}
 
 
 def _has_evidence(question: Claim, format: Format) -> bool:

@@ -16,10 +16,8 @@ from routeprobe.data.sources.claims_file.evidence import Evidence
 from routeprobe.data.sources.claims_file.groups import with_default_groups
 from routeprobe.data.sources.claims_file.options import ReadOptions
 from routeprobe.data.sources.claims_file.records import read_records, require_few_claims
-from routeprobe.data.sources.claims_file.values import Record, as_text, field_name
+from routeprobe.data.sources.claims_file.values import Record, as_text, checked_text, field_name
 from routeprobe.data.tables.findings import Findings
-
-MAX_TEXT_LENGTH = 20_000
 
 
 class ClaimsFile(NamedTuple):
@@ -152,15 +150,7 @@ class _Reader:
         return value if isinstance(value, StoredImage) else self._text(where, value)
 
     def _text(self, where: str, value: object) -> str:
-        if isinstance(value, list):
-            self._findings.problem(where, "should be text, not a list or an object")
-        elif len(text := str(as_text(value))) > MAX_TEXT_LENGTH:
-            self._findings.problem(where, f"longer than the limit of {MAX_TEXT_LENGTH:,} characters")
-        elif NOT_TEXT.search(text):
-            self._findings.problem(where, "holds a NUL or half a character")
-        else:
-            return text
-        return ""
+        return checked_text(where, value, self._findings)
 
     def _label(self, where: str, text: str) -> str | None:
         if not text:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from routeprobe.config.conditions import CHART_FORMATS, TABLE, Format
+from routeprobe.config.conditions import BASIC_CHART, CHART_FORMATS, TABLE, Format
 from routeprobe.config.settings import DatasetSettings, Settings
 from routeprobe.core import layout
+from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.records import Claim
 from routeprobe.data.sets.cutting import cut_sets
 from routeprobe.data.sources import synthetic
+from routeprobe.data.sources.chartqa import read_chartqa
 from routeprobe.data.sources.claims_file.options import ReadOptions
 from routeprobe.data.sources.custom import read_claims_file
 from routeprobe.data.sources.scitab import AlignArchive, read_scitab
@@ -32,22 +34,18 @@ def source_path(settings: Settings) -> Path | None:
 
 def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Claim], Callable[[str], bytes], list[str]]:
     """The source's claims, a function that reads the images which they name, and notes for the user."""
-
-    def read_file(name: str) -> bytes:
-        return Path(name).read_bytes()
-
     dataset, path = settings.dataset, source_path(settings)
     if path is None:
         size = max(dataset.limit or synthetic.DEFAULT_SIZE, 4)
         if dataset.source == "comparisons":
             shape, skill = settings.diagnosis.shape[0], settings.diagnosis.skills[0]
-            return cut_sets([], size // 4, shape, dataset.seed, skill, settings.answers.labels).claims, read_file, []
-        return synthetic.generate_claims(size, dataset.seed, settings.answers), read_file, []
+            return cut_sets([], size // 4, shape, dataset.seed, skill, settings.answers.labels).claims, _read_file, []
+        return synthetic.generate_claims(size, dataset.seed, settings.answers), _read_file, []
     if dataset.is_benchmark:
         archive = AlignArchive(path)
         return archive.claims(settings.answers), archive.read, []
     if dataset.source == "scitab":
-        return read_scitab(path, settings.answers), read_file, []
+        return read_scitab(path, settings.answers), _read_file, []
     options = ReadOptions(
         dataset.decimal,
         dataset.separator,
@@ -61,3 +59,19 @@ def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Cla
     )
     file = read_claims_file(path, options)
     return file.claims, file.read_image, file.notes
+
+
+def read_questions(
+    settings: Settings, formats: Sequence[Format]
+) -> tuple[list[Claim], Callable[[str], bytes], list[str]]:
+    """The same for a source of questions. Only the images of these formats need exist."""
+    if (path := source_path(settings)) is None:
+        return [], _read_file, []  # The logs hold the questions.
+    if settings.dataset.source == "chartqa":
+        questions, notes = read_chartqa(path, any(format.image == BASIC_CHART.name for format in formats))
+        return questions, _read_file, notes
+    raise InputError("source 'custom' holds claims")
+
+
+def _read_file(name: str) -> bytes:
+    return Path(name).read_bytes()

@@ -4,7 +4,10 @@ import json
 import re
 from functools import lru_cache
 
-from routeprobe.data.cells import StoredNumber
+from routeprobe.data.cells import NOT_TEXT, StoredNumber
+from routeprobe.data.tables.findings import Findings
+
+MAX_TEXT_LENGTH = 20_000
 
 
 class Record(list[tuple[str, object]]):
@@ -24,6 +27,21 @@ def as_text(value: object) -> str:
     if isinstance(value, list):
         return json.dumps(_plain(value), ensure_ascii=False)
     return "" if value is None else str(value).strip()
+
+
+def checked_text(where: str, value: object, findings: Findings, is_needed: bool = False) -> str:
+    """A value as text that a model can be shown. Where it is none, the findings say why and the text is empty."""
+    if isinstance(value, list):
+        findings.problem(where, "should be text, not a list or an object")
+    elif len(text := str(as_text(value))) > MAX_TEXT_LENGTH:
+        findings.problem(where, f"longer than the limit of {MAX_TEXT_LENGTH:,} characters")
+    elif NOT_TEXT.search(text):
+        findings.problem(where, "holds a NUL or half a character")
+    elif is_needed and not text:
+        findings.problem(where, "is empty")
+    else:
+        return text
+    return ""
 
 
 def parse_json(text: str) -> object:
