@@ -18,6 +18,7 @@ def records(results: Results) -> Iterator[Row]:
 DECLARED = [
     Records(
         name="revisions",
+        title="The revisions of the variants' models",
         section=COMPARISON,
         applies=lambda settings: settings.variants,
         macro="revisions",

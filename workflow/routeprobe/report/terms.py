@@ -25,6 +25,16 @@ TERMS = (
     ),
     Term("Format", r"formats?", "One way of showing the evidence, such as an image or a table written as text."),
     Term(
+        "Basic chart",
+        r"basic charts?",
+        "The name of a format. It is the data's own image where a claim has one, and else bars that routeprobe draws.",
+    ),
+    Term(
+        "Symbol, line and swapped charts",
+        r"(symbol|line|swapped) charts?",
+        "The same values as bars with symbols in place of colours, as lines, and with rows and columns exchanged.",
+    ),
+    Term(
         "Probe",
         r"probes?",
         "A linear classifier that is trained to read the label from the model's hidden states, and is scored on "

@@ -133,7 +133,14 @@ DECLARED = [
         caption=_CAPTION.format("best mean-pool probe"),
         draw=partial(draw, _papers),
     ),
-    Records(name="examples", section=PAPER, place=14, macro="examples", records=partial(samples, _papers)),
+    Records(
+        name="examples",
+        title="The error examples in full",
+        section=PAPER,
+        place=14,
+        macro="examples",
+        records=partial(samples, _papers),
+    ),
     Figure(
         name="error_examples_controlled",
         section=CONTROLS,
@@ -143,6 +150,11 @@ DECLARED = [
         draw=partial(draw, _controlled),
     ),
     Records(
-        name="examples_controlled", section=CONTROLS, place=9, macro="examples", records=partial(samples, _controlled)
+        name="examples_controlled",
+        title="The controlled probe's error examples in full",
+        section=CONTROLS,
+        place=9,
+        macro="examples",
+        records=partial(samples, _controlled),
     ),
 ]
