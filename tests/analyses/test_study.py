@@ -22,6 +22,7 @@ from helpers import (
     tiny_config,
     write_report,
 )
+from report_page import LAPTOP, PHONE, first_screen, needs_chromium, opened
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
@@ -349,6 +350,29 @@ def test_the_page_is_whole_and_keeps_users_text_as_text(config, study):
     ):
         assert words in page.text
     assert "(published)" not in page.text
+
+
+def test_the_result_sets_the_better_controlled_probe_against_the_models_margin(study):
+    row = rows(study, "result", model="007", format="basic_chart").iloc[0]
+    probe = max(roc_auc_score(Y, controlled_scores(study, "basic_chart", pooling)) for pooling in ("mean", "last"))
+    margin = roc_auc_score(Y, stored(study, "basic_chart")["margin"])
+    assert row[["accuracy", "commoner_label", "probe_auroc", "margin_auroc", "difference"]].tolist() == pytest.approx(
+        [np.mean(said_under("basic_chart") == Y), 0.5, probe, margin, probe - margin]
+    )
+
+
+@needs_chromium
+def test_the_first_screen_gives_every_model_and_format_before_the_diagnosis(study):
+    with opened(study / "report.html") as page:
+        for text in (first_screen(page, LAPTOP), first_screen(page, PHONE)):
+            assert "007, tiny_b on 20 claims in 10 groups" in text
+            for row in rows(study, "result").itertuples():
+                assert (
+                    f"{100 * row.accuracy:.1f}% [{100 * row.accuracy_low:.1f}, {100 * row.accuracy_high:.1f}]" in text
+                )
+            assert text.count("(AUROC") == 4
+            assert "Diagnosis" not in text
+        assert "notices bear on this result" in text
 
 
 def test_no_csv_cell_is_a_formula(study):

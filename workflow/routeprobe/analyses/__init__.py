@@ -17,14 +17,17 @@ def _declared() -> list[object]:
 
 
 def all_outputs() -> list[Output]:
+    """Return every declared output, in the order in which each section shows them."""
     return sorted((item for item in _declared() if isinstance(item, Output)), key=lambda output: output.place)
 
 
 def outputs_of(section: Section, settings: Settings) -> list[Output]:
+    """Return the section's outputs that apply to these settings."""
     if not section.applies(settings):
         return []
     return [output for output in all_outputs() if output.section is section and output.applies(settings)]
 
 
 def interventions(settings: Settings) -> list[Intervention]:
+    """Return the declared interventions that these settings turn on."""
     return [item for item in _declared() if isinstance(item, Intervention) and item.applies(settings)]

@@ -18,26 +18,33 @@ BANDS = "Bands are 95% intervals over groups."
 
 
 def percent(value: float) -> str:
+    """Return a fraction in percent, without the sign %."""
     return f"{100 * value:z.1f}"
 
 
 def points(value: float) -> str:
+    """Return a difference of fractions in signed percentage points."""
     return f"{100 * value:+z.1f}"
 
 
 def count(value: float) -> str:
+    """Return a whole number."""
     return f"{value:.0f}"
 
 
 def number(value: float) -> str:
+    """Return a number with three decimals."""
     return f"{value:z.3f}"
 
 
 def p_value(value: float) -> str:
+    """Return a p-value with three decimals, or the bound that it is under."""
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 class Column(NamedTuple):
+    """A typeset column: its heading, the CSV column that it shows, and how its numbers are written."""
+
     heading: str
     source: str
     style: Callable[[float], str] | None = percent
@@ -52,10 +59,12 @@ class Column(NamedTuple):
 
 
 def ranged(heading: str, source: str, style: Callable[[float], str] = percent, flip: str | None = None) -> Column:
+    """Return a column of numbers with their intervals, from `<source>_low` and `<source>_high`."""
     return Column(heading, source, style, True, flip)
 
 
 def named(heading: str, source: str, labels: Mapping[str, str] | None = None) -> Column:
+    """Return a column of names that are shown by their labels."""
     return Column(heading, source, None, labels=labels or {})
 
 
@@ -66,6 +75,8 @@ MCNEMAR = [Column("Model's answer", "model_accuracy"), Column("b", "b", count), 
 
 
 def five_layers(table: pd.DataFrame) -> pd.DataFrame:
+    """Return each model's rows at five evenly spaced layers, with the first and the last."""
+
     def is_shown(layers: pd.Series) -> pd.Series:
         distinct = layers.unique()
         return layers.isin(distinct[np.linspace(0, len(distinct) - 1, 5).round().astype(int)])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -23,6 +24,8 @@ _LOOKS = [(_PALETTE[colour], marker) for colour, marker in zip((0, 1, 2, 3, 4, 9
 
 
 class Style:
+    """The look of a study's figures, and the plots that several of them share."""
+
     GREY = "#555555"
     heatmap, boxplot = staticmethod(sns.heatmap), staticmethod(sns.boxplot)
 
@@ -44,24 +47,29 @@ class Style:
     def panels(
         self, rows: int, columns: int, width: float = 3.5, height: float = 2.5, **options: Any
     ) -> tuple[Figure, np.ndarray]:
+        """Return a figure and its axes, (rows, columns). The width and height are one panel's, in inches."""
         figure = Figure(figsize=(max(7, width * columns), height * rows + 0.6), layout="constrained")
         return figure, np.asarray(figure.subplots(rows, columns, squeeze=False, **options))
 
     def blank(self, width: float, height: float) -> Figure:
+        """Return an empty figure of this size in inches, for a layout of its own."""
         return Figure(figsize=(width, height))
 
     def tick(self, name: str) -> str:
+        """Return a condition's label, wrapped to stand under an axis."""
         return textwrap.fill(self.labels[name], 8, break_long_words=False)
 
     def entry(self, label: str, **look: Any) -> Line2D:
-        """One of a legend's."""
+        """Return a legend's entry for a line or a marker."""
         look.setdefault("color", self.GREY)
         return Line2D([], [], label=label, **look)
 
     def swatch(self, label: str, **look: Any) -> Patch:
+        """Return a legend's entry for a filled area."""
         return Patch(label=label, **look)
 
-    def legend(self, figure: Figure, formats: Iterable[str] = (), *others: Any) -> None:
+    def legend(self, figure: Figure, formats: Iterable[str] = (), *others: Artist) -> None:
+        """Put a legend under the figure, with an entry for each format and then the others."""
         entries = [
             *(
                 self.entry(self.labels[f], color=self.colours[f], marker=self.markers[f])
@@ -76,7 +84,7 @@ class Style:
     def by_layer(
         self, axes: Axes, table: pd.DataFrame, column: str, scale: float = 1, x: str = "layer", **look: Any
     ) -> None:
-        """A line per format, with a band where the table has the column's interval."""
+        """Draw a line per format, with a band where the table has the column's interval."""
         for format, rows in table.groupby("format", sort=False):
             own: dict[str, Any] = {
                 "color": self.colours[format],
@@ -94,7 +102,10 @@ class Style:
     def measures_by_layer(
         self, parts: list[tuple[str, pd.DataFrame]], measures: list[tuple[str, float, str, float]], undefined: str
     ) -> Figure:
-        """A row of panels per part. A measure is its column, its scale, its axis label and the level of no effect."""
+        """Return a figure with a row of panels per titled part, and in it a panel per measure.
+
+        A measure is its column, its scale, its axis label and the level of no effect.
+        """
         figure, grid = self.panels(len(parts), len(measures), width=3.1)
         for line, (title, rows) in zip(grid, parts, strict=True):
             for axes, (column, scale, label, level) in zip(line, measures, strict=True):
@@ -110,7 +121,7 @@ class Style:
         return figure
 
     def points(self, axes: Axes, table: pd.DataFrame, places: pd.Series, column: str, level: float) -> None:
-        """Percentages with their intervals, a row per place and in it a point per format."""
+        """Draw percentages with their intervals: a row per place, and in it a point per format."""
         formats = list(table["format"].unique())
         for number, format in enumerate(formats):
             rows, colour = table[table["format"] == format], self.colours[format]
@@ -123,15 +134,16 @@ class Style:
         axes.axvline(level, color=self.GREY, lw=0.7, ls=(0, (4, 3)), zorder=0)
 
     def reference_line(self, axes: Axes, level: float) -> None:
+        """Draw a dashed line at the level of no effect."""
         axes.axhline(level, color=self.GREY, lw=0.7, ls=(0, (4, 3)), zorder=0)
 
     def say(self, axes: Axes, message: str) -> None:
-        """In place of a plot that can't be made."""
+        """Write a message in place of a plot that can't be made."""
         axes.set_axis_off()
         axes.text(0.5, 0.5, message, ha="center", va="center", color=self.GREY, transform=axes.transAxes)
 
     def save(self, figure: Figure) -> tuple[bytes, bytes]:
-        """As PDF and as PNG."""
+        """Return the figure as PDF and as PNG."""
         pdf, png = io.BytesIO(), io.BytesIO()
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         figure.set_layout_engine("none")  # The layout is already worked out.

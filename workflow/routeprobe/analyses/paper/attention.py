@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 
 
 def has_images(settings: Settings) -> bool:
+    """Return whether any of the study's formats shows an image."""
     return bool(settings.image_conditions)
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield the attention to the image and its spread, for each model and image format."""
     for cell in results.cells(results.settings.image_conditions):
         row: Row = cell.names | {"n": len(cell.labels), "image_tokens": cell.claims.read("tokens/image").mean()}
         for name in ("ratio", "ratio_no_sink"):
@@ -34,6 +36,7 @@ def rows(results: Results) -> Iterator[Row]:
 
 
 def layer_rows(results: Results) -> Iterator[Row]:
+    """Yield each layer's attention measures, averaged over claims."""
     for cell in results.cells(results.settings.image_conditions):
         measures = {
             name: cell.claims.read(f"attention/{name}") for name in ("image_ratio", "image_ratio_no_sink", "gini", "cv")
@@ -44,6 +47,7 @@ def layer_rows(results: Results) -> Iterator[Row]:
 
 
 def claim_rows(results: Results) -> Iterator[Row]:
+    """Yield each claim's attention ratio at the final layer."""
     for cell in results.cells(results.settings.image_conditions):
         ratios = cell.claims.read("attention/image_ratio")[-1]
         for claim, ratio in zip(cell.claims.read("claim_id"), ratios, strict=True):
@@ -55,11 +59,13 @@ def _mean_where_defined(values: np.ndarray) -> float:
 
 
 def notices(results: Results) -> Iterator[str]:
+    """Yield a sentence for each model whose sliding window hides the image from the last token."""
     for model in results.table(rows).query("image_out_of_window > 0")["model"].unique():
         yield f"In sliding-window layers of {model}, the last token can't see the image. The ratio is 0 there."
 
 
 def draw_ratio(results: Results) -> Canvas:
+    """Draw the attention ratio by layer, and its spread over claims at the final layer."""
     style, layers, claims = results.style, results.table(layer_rows), results.table(claim_rows)
     figure, grid = style.panels(len(results.models), 2, width_ratios=[3, 2])
     for (left, right), (model, part) in zip(grid, layers.groupby("model", sort=False), strict=True):
@@ -81,6 +87,7 @@ def draw_ratio(results: Results) -> Canvas:
 
 
 def draw_concentration(results: Results) -> Canvas:
+    """Draw the coefficient of variation and the Gini coefficient by layer."""
     style, layers = results.style, results.table(layer_rows)
     figure, grid = style.panels(len(results.models), 2)
     measures = {"cv": "Coefficient of variation", "gini": "Gini coefficient"}

@@ -1,4 +1,4 @@
-"""The paper's Figures 2, 6 and 7."""
+"""The probes' AUROC at each layer: the paper's Figures 2, 6 and 7."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def draw_lines(results: Results, only: str | None = None) -> Canvas:
+    """Draw the corrected AUROC by layer, in a panel per pooling and model, or for `only` that model."""
     style, models, table = results.style, [only] if only else results.models, papers_rows(results)
     shown = table[~table["constant"] & table["model"].isin(models)]
     figure, grid = style.panels(*((1, 2) if len(models) == 1 else (2, len(models))), sharey=True)
@@ -33,12 +34,13 @@ def draw_lines(results: Results, only: str | None = None) -> Canvas:
     for axes in grid[:, 0]:
         axes.set_ylabel("Corrected AUROC (%)")
     grid[0, 0].set_ylim(top=102)
-    flipped = [style.entry(f"Flipped ({FLIP_MARK})", ls="", marker="o", mfc="white")] * bool(shown["flipped"].any())
+    flipped = [style.entry(f"Flipped ({FLIP_MARK})", ls="", marker="o", mfc="white")] if shown["flipped"].any() else []
     style.legend(figure, table["format"], *flipped)
     return figure
 
 
 def draw_heatmap(results: Results) -> Canvas:
+    """Draw the last token's corrected AUROC as a map of formats by layers, for each model."""
     style, shown = results.style, papers_rows(results).query("pooling == 'last'")
     formats = shown["format"].unique()
     figure, grid = style.panels(len(results.models), 1, width=8, height=0.9 + 0.25 * len(formats))
@@ -58,7 +60,7 @@ def draw_heatmap(results: Results) -> Canvas:
             cbar_kws={"label": "Corrected AUROC (%)", "pad": 0.02},
             ax=axes,
         )
-        axes.set(title=model, ylabel="", xlabel="Layer" + f" ({FLIP_MARK} flipped)" * bool(part["flipped"].any()))
+        axes.set(title=model, ylabel="", xlabel=f"Layer ({FLIP_MARK} flipped)" if part["flipped"].any() else "Layer")
         axes.tick_params(rotation=0)
     return figure
 

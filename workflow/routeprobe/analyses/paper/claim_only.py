@@ -1,7 +1,6 @@
-"""The paper's Table 4, for the basic chart and for the user's own images."""
+"""The best probe with and without the image: the paper's Table 4."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from routeprobe.config.conditions import BASIC_CHART, BUILT_IN_FORMATS, CLAIM_ONLY, Condition
 from routeprobe.config.settings import Settings
@@ -12,12 +11,15 @@ from routeprobe.results.results import Results, Row
 
 
 def compared(settings: Settings) -> list[Condition]:
+    """Return the formats that are set against the claim alone: the basic chart and the user's own images."""
     return [c for c in settings.image_conditions if c == BASIC_CHART or c.name not in BUILT_IN_FORMATS]
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield the best mean-pool probe's AUROC without and with the image, and their paired difference."""
     for cell in results.cells(compared(results.settings)):
-        row, scores = dict[str, Any](cell.names), []
+        row: Row = dict(cell.names)
+        scores = []
         for name, one in (("claim_only", results[cell.model, CLAIM_ONLY]), ("chart", cell)):
             best = one.best_layer("mean")
             scores.append(results.bootstrap.auroc(best.scores).of_probe())

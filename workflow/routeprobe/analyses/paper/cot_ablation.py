@@ -1,4 +1,4 @@
-"""The paper's Table 3."""
+"""The model's answers with and without the chain-of-thought prompt: the paper's Table 3."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ from routeprobe.results.results import Results, Row
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield each model's scores on basic charts under both prompts, and their paired differences."""
     for plain in results.cells([BASIC_CHART]):
         described = results[plain.model, CHAIN_OF_THOUGHT]
         row: Row = plain.names | {"n": len(plain.labels)}

@@ -1,4 +1,4 @@
-"""The paper's Figure 10, under both protocols. The page also shows each example's whole text."""
+"""Claims that the model or a probe gets wrong, under both protocols: the paper's Figure 10."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ def draw(verdicts: Verdicts, results: Results) -> Canvas:
                 evidence.imshow(decode_image(base64.b64decode(example["image"]), "an example's image"))
             else:
                 lines = [_cut(line, 88) for line in example["table"].splitlines() if line]
-                shown = "\n".join(lines[:13] + ["…"] * (len(lines) > 13))
+                shown = "\n".join([*lines[:13], "…"] if len(lines) > 13 else lines)
                 evidence.text(0, 1, shown, va="top", size=5.4, family="monospace")
             claim, response = _wrapped(f"Claim: {example['claim']}"), _wrapped(f"Response: {example['response']}")
             words.text(0, 1, f"{claim}\nLabel: {example['label']}\n{response}", va="top", size=8)

@@ -1,4 +1,4 @@
-"""The paper's Figure 11."""
+"""How alike one claim's states are in two formats: the paper's Figure 11."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 
 def applies(settings: Settings) -> bool:
+    """Return whether the study has the reference format and another."""
     return settings.reference in settings.formats and len(settings.formats) > 1
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield the mean cosine similarity to the reference format, by layer, with true and with mismatched evidence."""
     others = [format for format in results.formats if format != results.reference]
     for model, path in results.study.similarity.items():
         cosines = read_arrays(results.output / path)
@@ -32,6 +34,7 @@ def rows(results: Results) -> Iterator[Row]:
 
 
 def draw(results: Results) -> Canvas:
+    """Draw the similarity by layer, in a panel per model."""
     style, table = results.style, results.table(rows)
     figure, grid = style.panels(1, len(results.models), height=2.8, sharey=True)
     for axes, (model, part) in zip(grid.flat, table.groupby("model", sort=False), strict=True):
@@ -39,7 +42,7 @@ def draw(results: Results) -> Canvas:
         style.by_layer(axes, part[part["pair"] == "mismatched"], "cosine", ls="--", marker="")
         axes.set_title(model)
     grid[0, 0].set_ylabel(f"Cosine similarity to\n{results.settings.reference_condition.label}")
-    wrong = [style.entry("Mismatched evidence", ls="--")] * bool((table["pair"] == "mismatched").any())
+    wrong = [style.entry("Mismatched evidence", ls="--")] if (table["pair"] == "mismatched").any() else []
     style.legend(figure, table["format"], *wrong)
     return figure
 

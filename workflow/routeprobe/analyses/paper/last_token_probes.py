@@ -1,4 +1,4 @@
-"""The paper's Table 1."""
+"""The best last-token probe of each format: the paper's Table 1."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from routeprobe.stats.auroc import predictions
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield the last token's probe at its best layer, for each model and format."""
     for cell in results.cells(results.formats):
         best = cell.best_layer("last")
         yield {

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def rows(results: Results) -> Iterator[Row]:
+    """Yield a row per model, condition, pooling, protocol and layer."""
     for cell in results.cells(results.study.conditions):
         sample = Bootstrap(cell.labels, cell.claims.groups, 0, 0)
         for pooling in cell.poolings:
@@ -43,13 +44,14 @@ def rows(results: Results) -> Iterator[Row]:
 
 
 def papers_rows(results: Results) -> pd.DataFrame:
-    """Of the formats, under the paper's protocol and poolings."""
+    """Return the rows of the formats, under the paper's protocol and poolings."""
     table = results.table(rows)
     is_format = table["format"].isin(results.settings.formats)
     return table[is_format & (table["protocol"] == "paper") & table["pooling"].isin(PAPER_POOLINGS)]
 
 
 def notices(results: Results) -> Iterator[str]:
+    """Yield a warning where fits did not converge, and one where scores were flipped."""
     if unconverged := results.table(rows)["unconverged"].sum():
         yield f"{unconverged:,} L-BFGS fits stopped before they converged. The exact solver reaches the optimum."
     if papers_rows(results)["flipped"].any():
