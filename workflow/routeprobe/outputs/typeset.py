@@ -47,7 +47,7 @@ def typeset(
     if any(_DASH in row for _, rows in blocks for row in rows):
         caption += " A dash is undefined, or does not apply."
     reasons = dict.fromkeys(reason for _, row in table.iterrows() for reason in _reasons(row))
-    notes = [f"Not made: {reason}" for reason in reasons]
+    notes = [f"Not made: {' '.join(reasons)}"] if reasons else []
     return Typeset(title, caption, [c.heading for c in columns], [c.style is None for c in columns], blocks, notes)
 
 
