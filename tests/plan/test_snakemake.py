@@ -1,6 +1,5 @@
 """Snakemake's own commands, on a finished study."""
 
-import json
 import os
 import re
 import shutil
@@ -38,9 +37,9 @@ def test_the_rules_name_every_input_of_the_plan(study, monkeypatch):
     steps = planned(yaml.safe_load((study / "study.yaml").read_text())).steps.values()
     makers = {path: step.outputs[0] for step in steps for path in step.outputs}
     edges = {(makers[path], step.outputs[0]) for step in steps for path in step.inputs}
-    graph = json.loads(re.search(r"^\{.*^\}", ask(study, "--d3dag"), re.MULTILINE | re.DOTALL)[0])
-    ends = {node["id"] for node in graph["nodes"] if node["value"]["rule"] in ("start", "all")}
-    assert len([link for link in graph["links"] if not ends & {link["u"], link["v"]}]) == len(edges)
+    graph = ask(study, "--dag")
+    ends = set(re.findall(r'(\d+)\[label = "(?:start|all)"', graph))
+    assert len([edge for edge in re.findall(r"(\d+) -> (\d+)", graph) if ends.isdisjoint(edge)]) == len(edges)
 
 
 def test_a_run_ends_with_the_finding_also_when_nothing_had_to_run(study):

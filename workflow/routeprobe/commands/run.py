@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from routeprobe.core.files import SHIPPED
-from routeprobe.plan.command_line import find_profile as find_profile
+from routeprobe.plan.command_line import find_profile
 
 
 def run_snakemake(arguments: list[str]) -> NoReturn:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from routeprobe.core.code import code_digest as code_digest
 from routeprobe.core.files import STATE, digest, write_text
 
 _SMALL_FILE = 1_000_000

@@ -9,7 +9,6 @@ import shutil
 from routeprobe.core.errors import raise_if_any
 from routeprobe.core.files import STATE, digest, write_text
 from routeprobe.plan.command_line import Resources
-from routeprobe.plan.command_line import profile_resources as profile_resources
 
 _NAMES = ("slurm_partition", "slurm_account", "gpu_model", "qos", "constraint")
 _FOR_GPU_NODES = {"gpu", "gpu_model", "gres", "slurm_partition", "constraint", "qos", "slurm_extra"}
