@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from routeprobe.config.settings import Settings
 
 _SHUFFLES = {"permutations", "paper_shuffles"}
-_OPTIONS = {"interventions": True, "diagnosis": True, "slices": True}
+_OPTIONS: dict[str, object] = {"interventions": True, "diagnosis": True, "slices": True}
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,7 +83,8 @@ class Page(Task):
 
     def _read_sections(self) -> tuple[dict[str, Row], dict[str, bytes]]:
         """Return each section's part of the page, in the page's order, and the sections' tables and figures."""
-        parts, files = {}, {}
+        parts: dict[str, Row] = {}
+        files: dict[str, bytes] = {}
         for name in (section.name for section in SECTIONS if section.name in self.sections):
             members = read_files(self.output / self.sections[name])
             parts[name] = json.loads(members[PAGE_PART])

@@ -18,7 +18,8 @@ def pinned_settings(settings: Settings, revisions: Iterable[tuple[str, str, str]
     """Return the settings as YAML, with each model at its measured revision, given as (variant, model, revision)."""
     import yaml
 
-    shown = settings.model_dump(mode="json") | {"output": REPEATED_OUTPUT}
+    shown = settings.model_dump(mode="json")
+    shown["output"] = REPEATED_OUTPUT
     for variant, model, revision in revisions:
         changed = shown if variant == MAIN else shown["variants"][variant]
         changed.setdefault("model_registry", {}).setdefault(model, {})["revision"] = revision

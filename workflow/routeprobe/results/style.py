@@ -129,7 +129,7 @@ class Style:
             axes.hlines(heights, 100 * rows[f"{column}_low"], 100 * rows[f"{column}_high"], colour, lw=1.2)
             axes.plot(100 * rows[column], heights, ls="", ms=4, color=colour, marker=self.markers[format])
             for height in heights[rows[column].isna()]:
-                middle = {"ha": "center", "va": "center", "transform": axes.get_yaxis_transform()}
+                middle: dict[str, Any] = {"ha": "center", "va": "center", "transform": axes.get_yaxis_transform()}
                 axes.text(0.5, height, "not made", size=7, color=self.GREY, **middle)
         axes.axvline(level, color=self.GREY, lw=0.7, ls=(0, (4, 3)), zorder=0)
 
