@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import ROOT, planned, read_all
+from helpers import ROOT, planned, read_all, tiny_config, write_json
+from reference import PlainModel
 
+from routeprobe import repaired
 from routeprobe.extract.job import ModelJob
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.runs import matches, recorded_fingerprint
@@ -58,9 +60,34 @@ def test_a_methods_values_change_only_with_its_version(path, folder, copy_of, mo
     found = read_all(fresh)
     for name, values in read_all(stored).items():
         if values.dtype.kind == "f":
-            # CPUs round float32 differently in the last digits, and the maps are kept in float16.
-            tolerance = 2e-3 if values.dtype == np.float16 else 1e-4
-            np.testing.assert_allclose(found[name], values, rtol=tolerance, atol=1e-4, err_msg=f"{name}: {CHANGED}")
+            # CPUs round differently. A probe's standardising enlarges that, and the maps are kept in float16.
+            rtol, atol = (5e-3, 5e-3) if "readout" in name else (2e-3 if values.dtype == np.float16 else 1e-5, 1e-4)
+            np.testing.assert_allclose(found[name], values, rtol, atol, err_msg=f"{name}: {CHANGED}")
         elif name.startswith(("response", "stop_reason", "tokens/", "held_out", "has_twin")):
             np.testing.assert_array_equal(found[name], values, f"{name}: {CHANGED}")
     assert choices(fresh) == choices(stored), CHANGED
+
+
+def test_a_repair_that_a_release_saved_gives_the_margins_that_it_stored(copy_of, monkeypatch):
+    monkeypatch.chdir(copy_of("second-release"))
+    plan, path = planned(yaml.safe_load(Path("settings.yaml").read_text())), "interventions/repair/tiny/basic_chart.h5"
+    run, stored = next(one.run for one in plan.runs.distinct if one.run.path == path), read_all(Path("output", path))
+    plain, row = PlainModel("model", run.images, do_image_splitting=False), stored["held_out"].argmax()
+    for method in ("attention_boost", "back_patching", "steering"):
+        with repaired(plain.model, "output/repairs/tiny/basic_chart.safetensors", method):
+            margin = plain.margin(run.prompts(plan.dataset)[0][row])
+        assert margin == pytest.approx(stored[f"margin_repaired/{method}"][row], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "layers", "is_stale"), [("qwen3_vl", 4, True), ("qwen3_vl", 24, False), ("qwen2_5_vl", 4, False)]
+)
+def test_only_repairs_that_patch_into_qwen3s_first_layers_are_out_of_date(family, layers, is_stale, tiny, tmp_path):
+    config = json.loads((tiny(family) / "config.json").read_text())
+    config["text_config"]["num_hidden_layers"] = layers
+    write_json(tmp_path / "config.json", config)
+    settings = tiny_config(tmp_path, tmp_path / "out", interventions={"repair": True, "knockout": True})
+    settings["model_registry"]["tiny"]["layers"] = layers
+    stale = {one.run.path for one in planned(settings).runs.distinct if "back_patching" in one.run.planned}
+    assert bool(stale) == is_stale
+    assert all(path.startswith("interventions/repair/tiny/basic_chart") for path in stale)

@@ -116,7 +116,7 @@ def test_landmarks_that_misplace_a_span_are_not_trusted():
         ("routed but not preferred", ["steering"], {}, "by writing the probe's own answer"),
         ("routed but not preferred", ["steering"], {"settings": "amplify x2"}, "by amplifying"),
         ("preferred but not said", [], {"accuracy_before": 0.95}, "forcing the answer is enough"),
-        ("not seen", [], {"p_mismatched": np.nan}, "can't be judged. The claims all have the same evidence"),
+        ("not seen", [], {"p_mismatched": np.nan}, "can't be judged. The claims all have the same"),
         ("seen but not computed", [], {"p": np.nan}, "can't test the diagnosis"),
         (None, [], {}, "These charts have no diagnosis"),
         ("inconclusive", ["threshold"], {}, "no diagnosis to test the repairs against; threshold lifts"),

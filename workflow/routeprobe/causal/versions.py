@@ -1,7 +1,6 @@
 """How the code behind an intervention or a repair method enters a run's fingerprint."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import ClassVar, Protocol
 
 from routeprobe.core.code import source_files
@@ -30,7 +29,6 @@ def code_identity(classes: Mapping[str, type[Versioned]]) -> dict[str, int | str
     return {f"code of {name}": identity for name, identity in found.items() if identity != 1}
 
 
-@cache
 def _source_digest(module: str) -> str:
     """A hash of the module, and of the package's other code that it imports."""
     return digest(sorted(digest(path.read_bytes()) for path in source_files(module) - source_files(*_MACHINERY)))

@@ -16,8 +16,8 @@ from routeprobe.stats.significance import with_holm
 from routeprobe.store.activations import ClaimsView
 
 NO_MISMATCH = (
-    "The claims all have the same evidence, so a gain can't be tested against mismatched evidence, and no repair can "
-    "be shown to work."
+    "The claims all have the same image or text, so a gain can't be tested against mismatched evidence, and no repair "
+    "can be shown to work."
 )
 
 
