@@ -25,7 +25,7 @@ OPEN_QUESTION = "Someone says: {claim} What does the chart show? Explain."
 
 
 def shared_evidence() -> Iterator[str]:
-    """Four claims on one large chart, without responses."""
+    """Time four claims on one large chart, without responses."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         prompts = chart_prompts(4, 4, folder)
@@ -43,7 +43,7 @@ def shared_evidence() -> Iterator[str]:
 
 
 def decoding(claims: int = 24, new_tokens: int = 96) -> Iterator[str]:
-    """Responses of many lengths, on charts that are already encoded."""
+    """Time responses of many lengths, on charts that are already encoded."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         prompts, (model, encoder) = chart_prompts(claims, 4, folder, OPEN_QUESTION), _smolvlm(folder)
@@ -56,7 +56,7 @@ def decoding(claims: int = 24, new_tokens: int = 96) -> Iterator[str]:
 
 
 def fair_baseline(claims: int = 16, new_tokens: int = 64) -> Iterator[str]:
-    """Four claims to a chart, from pixels to responses."""
+    """Time four claims to a chart, from pixels to responses."""
     with tempfile.TemporaryDirectory() as name:
         prompts, (model, encoder) = chart_prompts(claims, 4, Path(name)), _smolvlm(Path(name))
         routeprobe_loop(model, encoder, prompts[:1], 1, CPU)  # Reads the weights from disk.
@@ -81,5 +81,5 @@ def _sizes(rows: Rows) -> str:
 def _beside(name: str, ours: Rows, seconds: Seconds, baseline: Callable[..., Rows]) -> Iterator[str]:
     for onednn in (False, True) if has_onednn() else (False,):
         theirs, slower = timed(partial(baseline, onednn=onednn))
-        gap, kernels = require_agreement(ours, theirs, 1e-4), ", with oneDNN too" * onednn
+        gap, kernels = require_agreement(ours, theirs, 1e-4), ", with oneDNN too" if onednn else ""
         yield f"{seconds} against {slower} for {name}{kernels}: {slower.cpu / seconds.cpu:.2f}x, within {gap:.0e}"

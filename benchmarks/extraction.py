@@ -37,11 +37,12 @@ def _load(bench: Bench, condition: str) -> tuple[Any, PromptEncoder, Placement, 
 
 
 def beside_plain_loop(bench: Bench) -> Iterator[str]:
+    """Time extraction with responses beside a plain loop over the claims."""
     yield _beside(bench, NEW_TOKENS, lambda *work: plain_loop(*work, NEW_TOKENS))
 
 
 def beside_nnsight(bench: Bench) -> Iterator[str]:
-    """Without responses."""
+    """Time extraction without responses beside nnsight."""
     yield _beside(bench, 0, nnsight_loop)
 
 
@@ -65,7 +66,7 @@ def _long_prompt(bench: Bench, is_plain: bool) -> Rows:
 
 
 def memory(bench: Bench) -> Iterator[str]:
-    """The plain loop needs about 21 GB."""
+    """Compare peak memory on a long prompt with the plain loop's, which needs about 21 GB."""
     (ours, peak), (theirs, higher) = (with_peak_gb(_long_prompt, bench, is_plain) for is_plain in (False, True))
     require_agreement(ours, theirs, 1e-4)
     yield f"{ours[0]['tokens/total']} tokens: {peak:.2f} GB against {higher:.2f} GB, or {peak / higher:.0%}"
@@ -76,10 +77,11 @@ def _whole_job(folder: Path, claims: int) -> Seconds:
     plan = planned(config | {"models": [MODEL], "generation": {"max_new_tokens": 4}})
     run_tasks(plan, Prepare, Fetch)
     run = next(one.run for one in plan.runs.distinct if one.run.condition.name == "claim_only")
-    return timed(Measure(output=folder, own=run, to_measure=[run]).run, run.file)[1]
+    return timed(Measure(output=folder, runs=[run]).run, run.file)[1]
 
 
 def scaling(bench: Bench) -> Iterator[str]:
+    """Time a whole job, with its peak memory, at two numbers of claims."""
     for claims in (16, 160):
         seconds, peak = with_peak_gb(_whole_job, bench.scratch / f"scaling-{claims}", claims)
         yield f"a claim-only job of {claims} claims: {seconds}, peak {peak:.2f} GB"
@@ -87,6 +89,7 @@ def scaling(bench: Bench) -> Iterator[str]:
 
 @torch.inference_mode()
 def knockout(bench: Bench) -> Iterator[str]:
+    """Time a knockout sweep beside a whole pass for each of its windows."""
     for condition in ("basic_chart", "table"):
         model, encoder, placement, prompts = _load(bench, condition)
         reader, encoded = Reader(model, encoder), encoder.encode(prompts[0])

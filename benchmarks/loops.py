@@ -17,7 +17,7 @@ from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.capture import keeping_attention
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.model.attention import IMPLEMENTATION
-from routeprobe.model.batching import plan_batches, run_batches
+from routeprobe.model.batching import plan_batches, prepared_ahead
 from routeprobe.model.cache import Context
 from routeprobe.model.decoding import end_tokens
 from routeprobe.model.loading.load import Placement
@@ -36,7 +36,7 @@ def routeprobe_loop(
     placement: Placement,
     features: Path | None = None,
 ) -> Rows:
-    """As an extraction job runs, starting with no encoded image but those in `features`."""
+    """Measure as an extraction job does, starting with no encoded image but those in `features`."""
     model.set_attn_implementation({"text_config": IMPLEMENTATION, "vision_config": "sdpa"})
     generation = GenerationSettings(max_new_tokens=new_tokens) if new_tokens else None
     found = {}
@@ -55,7 +55,7 @@ def batch_by_batch_loop(
     features: Path | None = None,
     onednn: bool = False,
 ) -> Rows:
-    """Each image is encoded once, but whole prompts pass the decoder, and a batch ends before the next one starts."""
+    """Measure whole prompts, with each image encoded once, and each batch ending before the next one starts."""
     model.set_attn_implementation({"text_config": IMPLEMENTATION, "vision_config": "sdpa"})
     reader = Reader(model, encoder, features)
     use_onednn(model, onednn)
@@ -73,8 +73,8 @@ def batch_by_batch_loop(
     images = [prompt.image for prompt in prompts]
     batches = plan_batches(encoder.lengths(prompts), images, placement.batch_size, placement.batch_tokens)
     results: dict[int, dict[str, Any]] = {}
-    for rows, measured in run_batches(batches, lambda row: encoder.encode(prompts[row]), run):
-        results |= zip(rows, measured, strict=True)
+    for rows, batch in prepared_ahead(batches, lambda row: encoder.encode(prompts[row])):
+        results |= zip(rows, run(batch), strict=True)
     return [results[row] for row in range(len(prompts))]
 
 
@@ -109,7 +109,7 @@ def _step_by_step(reader: Reader, context: _Shrinking, new_tokens: int) -> list[
 def fair_loop(
     model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt], new_tokens: int, size: int, onednn: bool = False
 ) -> Rows:
-    """What a careful user would write: `generate` with SDPA on batches of like length, and hooks that pool the states.
+    """Measure as a careful user would: `generate` with SDPA on batches of like length, and hooks that pool states.
 
     It leaves out the attention weights, the forced answer and the lens, which routeprobe's times include.
     """
@@ -179,6 +179,7 @@ def _by_row(found: dict[str, list[Tensor]], encoder: PromptEncoder, responses: l
 
 @torch.no_grad()
 def plain_loop(model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt], new_tokens: int) -> Rows:
+    """Measure one claim at a time with eager attention, keeping every state and weight, and then generate."""
     model.set_attn_implementation("eager")
     use_onednn(model, False)
     rows = []
@@ -193,7 +194,7 @@ def plain_loop(model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt], ne
 
 
 def nnsight_loop(model: Any, encoder: PromptEncoder, prompts: Sequence[Prompt]) -> Rows:
-    """One trace per claim without gradients, saving only what is needed and stopping before the output head.
+    """Measure with one nnsight trace per claim, saving only what is needed and stopping before the output head.
 
     Attention weights exist only under eager attention, so the decoder uses that. The image encoder keeps SDPA.
     """
@@ -227,7 +228,7 @@ def _reduce(states: Sequence[Tensor], weights: Sequence[Tensor], inputs: Any, en
 
 
 def require_agreement(ours: Rows, theirs: Rows, tolerance: float) -> float:
-    """The largest relative difference. Answers must be equal wherever the tolerance is float32's."""
+    """Return the largest relative difference. Answers must be equal wherever the tolerance is float32's."""
     gaps = []
     for own, other in zip(ours, theirs, strict=False):
         gaps += [np.linalg.norm(own[n] - other[n]) / np.linalg.norm(other[n]) for n in other if n != "response"]

@@ -18,7 +18,7 @@ from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN
 from routeprobe.core import layout
 from routeprobe.data.prepare import Prepare
-from routeprobe.extract.tasks import Fetch, Measure
+from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.planner import Plan
 from routeprobe.repair.methods import methods
 from routeprobe.results.results import Results
@@ -28,24 +28,24 @@ from routeprobe.store.saved_work import find_saved
 
 
 def run_study(config: dict[str, Any]) -> Results:
-    """The workflow's model jobs, in this process. Prints what each repair job costs."""
+    """Run the workflow's model jobs in this process, and print what each repair job costs."""
     plan = Plan(parse_settings(config))
     for path, step in plan.steps.items():
         task = step.task
-        if isinstance(task, Measure) and task.own.intervention and task.to_measure:
+        if isinstance(task, Measure) and task.runs and task.runs[0].intervention:
             started = time.process_time()
             with counting_token_layers() as counts:
                 task.run(plan.output / path)
-            passes = sum(counts) / sum(map(_plain_pass, task.to_measure))
-            print(f"{task.own.model}: {passes:.1f} plain passes, {time.process_time() - started:.0f} CPU seconds")
-        elif isinstance(task, Prepare | Fetch) or (isinstance(task, Measure) and step.is_due):
+            passes = sum(counts) / sum(map(_plain_pass, task.runs))
+            print(f"{task.runs[0].model}: {passes:.1f} plain passes, {time.process_time() - started:.0f} CPU seconds")
+        elif isinstance(task, Prepare | Fetch) or (isinstance(task, Measure | Link) and step.is_due):
             task.run(plan.output / path)
     return Results(plan.output, plan.studies[MAIN])
 
 
 @contextmanager
 def counting_token_layers() -> Iterator[list[int]]:
-    """The tokens of each call of a decoder layer, over all of its rows."""
+    """Count the tokens of each call of a decoder layer, over all of its rows."""
     counts: list[int] = []
 
     def count(module: Any, args: tuple[Any, ...]) -> None:

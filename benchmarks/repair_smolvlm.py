@@ -18,6 +18,7 @@ _SHOWN += " accuracy_mismatched reference_before reference_change gap_closed wor
 
 
 def study(folder: Path, size: str, sets: int, has_paper_prompt: bool) -> dict[str, Any]:
+    """Return the settings of one model's study, and write its prompts into `folder`."""
     name, checkpoint = f"smolvlm-{size.lower()}", f"HuggingFaceTB/SmolVLM-{size}-Instruct"
     entry = {"checkpoint": checkpoint, "layers": LAYERS[size], "image": {"do_image_splitting": False}}
     config = {
@@ -48,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--paper-prompt", action="store_true", help="in place of a short Yes or No question")
     options = parser.parse_args(arguments)
     for size in options.sizes:
-        folder = options.folder.resolve() / (f"{size}-sets-{options.sets}" + "-paper" * options.paper_prompt)
+        folder = options.folder.resolve() / f"{size}-sets-{options.sets}{'-paper' if options.paper_prompt else ''}"
         results = run_study(study(folder, size, options.sets, options.paper_prompt))
         print(
             results.table(diagnosis.rows)[["format", *STAGES, "unparsed", "diagnosis"]].round(3).to_string(index=False)

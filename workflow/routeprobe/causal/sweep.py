@@ -6,15 +6,16 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from routeprobe.core.errors import InputError
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.measure import require_finite
-from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, plan_batches, run_batches
+from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, NO_ROOM, plan_batches, prepared_ahead
 from routeprobe.model.cache import Context
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.model.sites import SiteEdit
 from routeprobe.model.tokens import Encoded
-from routeprobe.store.activations import MeasuredRows, Measurements
+from routeprobe.store.activations import MeasuredRows
 
 Variant = TypeVar("Variant")
 
@@ -65,13 +66,13 @@ def measure_each(
     reader: Reader, prompts: Sequence[Prompt], measure: Callable[[Encoded], dict[str, Tensor]], done: Collection[int]
 ) -> MeasuredRows:
     """Yield each row that is not `done` with what `measure` gives for it, an image's claims one after another."""
-
-    @torch.inference_mode()
-    def run(batch: list[Encoded]) -> Measurements:
-        measurements = {name: value.cpu().numpy()[None] for name, value in measure(batch[0]).items()}
-        require_finite(measurements, batch)
-        return measurements
-
     planned = plan_batches(reader.encoder.lengths(prompts), [prompt.image for prompt in prompts], 1, 1)
     remaining = [rows for rows in planned if rows[0] not in done]
-    return run_batches(remaining, lambda row: reader.encoder.encode(prompts[row]), run)
+    for rows, batch in prepared_ahead(remaining, lambda row: reader.encoder.encode(prompts[row])):
+        try:
+            with torch.inference_mode():
+                measurements = {name: value.cpu().numpy()[None] for name, value in measure(batch[0]).items()}
+        except torch.OutOfMemoryError:
+            raise InputError(NO_ROOM) from None
+        require_finite(measurements, batch)
+        yield rows, measurements

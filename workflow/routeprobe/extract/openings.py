@@ -9,6 +9,7 @@ from torch import Tensor
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.capture import pooling_members, summing_states
+from routeprobe.model.batching import plan_batches
 from routeprobe.model.cache import Context
 from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded, PromptEncoder
@@ -76,23 +77,9 @@ def _claim_part(prompt: Prompt) -> int:
 def plan_passes(
     encoder: PromptEncoder, prompts: Sequence[Prompt], lengths: Sequence[int], size: int, tokens: int
 ) -> list[list[int]]:
-    """Return the rows to read together. Openings count nothing against `tokens`, as each has a pass of its own.
-
-    An image's claims stay side by side, and so do an opening's. The longest come first, so that a lack of memory shows
-    at the start.
-    """
+    """Return the rows to read together. Openings count nothing against `tokens`, as each has a pass of its own."""
     keys = [opening_key(prompt) for prompt in prompts]
     evidence = [prompt.image or key for prompt, key in zip(prompts, keys, strict=True)]
-    longest: dict[str, int] = {}
-    for name, length in zip(evidence, lengths, strict=True):
-        longest[name] = max(length, longest.get(name, 0))
     rests = ("".join(text for _, text in prompt.parts[_claim_part(prompt) :]) for prompt in prompts)
-    own = [len(encoder.tokenizer.encode(text, verbose=False)) for text in rests]
-    passes: list[list[int]] = []
-    for row in sorted(range(len(prompts)), key=lambda r: (-longest[evidence[r]], evidence[r], keys[r], -lengths[r])):
-        grown = [*passes[-1], row] if passes else []
-        if grown and len(grown) <= size and len(grown) * max(own[member] for member in grown) <= tokens:
-            passes[-1] = grown
-        else:
-            passes.append([row])
-    return passes
+    costs = [len(encoder.tokenizer.encode(text, verbose=False)) for text in rests]
+    return plan_batches(lengths, evidence, size, tokens, keys, costs)
