@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import yaml
 from helpers import ROOT, planned, read_all, tiny_config, write_json
+from method_values import STORED, VERSIONS, values_of
 from reference import PlainModel
+from tiny_models import FAMILIES
 
 from routeprobe import repaired
 from routeprobe.extract.job import ModelJob
@@ -34,6 +36,15 @@ RAISED = (
 )
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_methods_values_on_a_short_prompt_change_only_with_its_version(family, tmp_path):
+    stored = json.loads(STORED.read_text())
+    for method, values in values_of(family, tmp_path).items():
+        assert stored.get(method, {}).get("versions") == VERSIONS[method], "Run `python tests/method_values.py`."
+        expected = stored[method][family]
+        np.testing.assert_allclose(values, expected, rtol=1e-4, atol=5e-4, err_msg=f"{method}: {CHANGED}")
+
+
 @pytest.fixture(scope="module")
 def copy_of(tmp_path_factory):
     return cache(lambda name: shutil.copytree(ROOT / "tests/stored" / name, tmp_path_factory.mktemp("stored") / name))
@@ -46,7 +57,7 @@ def choices(path):
 
 
 @pytest.mark.parametrize(("path", "folder"), REFERENCES.items())
-def test_a_methods_values_change_only_with_its_version(path, folder, copy_of, monkeypatch):
+def test_a_whole_runs_values_change_only_with_its_version(path, folder, copy_of, monkeypatch):
     monkeypatch.chdir(copy_of(folder))
     plan = planned(yaml.safe_load(Path("settings.yaml").read_text()))
     run = next(one.run for one in plan.runs.distinct if one.run.path == path)

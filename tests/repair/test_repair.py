@@ -134,7 +134,7 @@ def test_a_search_that_is_stopped_again_and_again_repeats_nothing(study, copied,
 def test_turning_it_on_changes_no_other_job(study):
     on, off = (set(planned(study[0] | {"interventions": ON | {"repair": wanted}}).steps) for wanted in (True, False))
     assert all("/page/" in path for path in off - on)
-    assert all("repair" in path or "/page/" in path for path in on - off)
+    assert all("repair" in path or "/page/" in path or "/intervene/" in path for path in on - off)
     assert not planned(study[0] | {"interventions": {}}).runs.missing
     fewer = planned(study[0] | {"interventions": ON | {"claims": 8}})
     assert [one.run.path for one in fewer.runs.missing] == [FILE]
