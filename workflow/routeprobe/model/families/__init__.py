@@ -15,7 +15,6 @@ from routeprobe.model.attention_maps import View
 from routeprobe.model.sites import Port, Site
 from routeprobe.model.tokens import Encoded, PromptEncoder
 
-TESTED_TYPES = frozenset({"qwen2_5_vl", "internvl", "idefics3", "qwen3_vl", "gemma3", "llava"})
 _SOFTMAX_LAYERS = {"full_attention", "sliding_attention"}
 
 
