@@ -92,7 +92,7 @@ def _sets(shape: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepairFiles(Output):
+class RepairFiles(Output[Results]):
     """The repairs that were chosen on the study's own claims, as files for `routeprobe.repaired`."""
 
     def paths(self, settings: Settings) -> list[str]:
