@@ -34,11 +34,6 @@ def has_own_sets(is_whole: np.ndarray) -> bool:
     return is_mostly_sets(is_whole) or bool(is_whole.sum() >= 4 * MIN_SETS)
 
 
-def is_counterbalanced(*columns: Iterable[Hashable]) -> bool:
-    """Return whether every claim is in a whole set."""
-    return set(in_whole_sets(*columns)) == {True}
-
-
 def _is_crossed(claims: list[list[Hashable]]) -> bool:
     # Each of the three has two levels, and each two of them meet in all four ways.
     return len(claims) == 4 and all(
