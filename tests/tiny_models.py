@@ -69,6 +69,12 @@ def _qwen2_5_vl(**text):
     return tf.Qwen2_5_VLConfig(text_config=_qwen_text(processor, **text), vision_config=vision, **ids), processor
 
 
+def _qwen2_vl(**text):
+    processor, ids = qwen_processor(tf.Qwen2VLProcessor, tf.Qwen2VLVideoProcessor(), 14, 140 * 140)
+    vision = {"depth": 2, "embed_dim": 32, "hidden_size": 32, "num_heads": 2, "initializer_range": 0.1}
+    return tf.Qwen2VLConfig(text_config=_qwen_text(processor, **text), vision_config=vision, **ids), processor
+
+
 def _qwen3_vl(**text):
     processor, ids = qwen_processor(tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor(), 16, 160 * 160)
     vision = {"depth": 3, "hidden_size": 32, "intermediate_size": 48, "num_heads": 2, "out_hidden_size": 32}
