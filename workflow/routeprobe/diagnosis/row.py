@@ -20,7 +20,7 @@ def diagnosis_row(sets: SetMeasurements, origin: Origin, folds: int, resamples: 
     try:
         stages = measure_stages(sets, seed, folds)
     except TooFewSets as error:
-        why = f"There are too few of {origin.name}. {too_few_sets(error.count)}"
+        why = f"There are too few sets on {origin.name}. {too_few_sets(error.count)}"
         return undiagnosed(why, f"Use {MIN_SETS} sets at the least; 40 settle most cases.") | {"sets": error.count}
     finding, resampler = diagnose(stages, resamples, seed), Resampler(stages.sets, resamples, seed)
     why = reason(finding, stages, origin)

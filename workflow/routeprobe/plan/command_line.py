@@ -62,7 +62,7 @@ def _has(pattern: str) -> bool:
 def _profile_files(name: str) -> list[Path]:
     settings = os.environ.get("XDG_CONFIG_HOME", Path.home() / ".config")
     # A relative name starts where Snakemake was started, which with --directory is not the working folder.
-    folders = [os.environ.get("PWD", "."), Path(settings, "snakemake"), "/etc/xdg/snakemake"]
+    folders: list[str | Path] = [os.environ.get("PWD", "."), Path(settings, "snakemake"), "/etc/xdg/snakemake"]
     places = [Path(name), *(Path(folder, name) for folder in folders), Path(find_profile(name))]
     files = [file for place in places for file in (place, *place.glob("profile*.yaml"), *place.glob("config*.yaml"))]
     return [file for file in files if file.is_file()]
