@@ -11,15 +11,34 @@ UNPARSED = -1
 """The code of a response that gives no answer."""
 
 
-class AnswerKind(Section):
-    """A kind of answer with its settings, which are those under `answers`."""
+class AnswerSettings(Section):
+    """The settings under `answers`, for claims (`AnswerKind`) or for questions (`StatedAnswer`)."""
 
     kind: str
     """The kind of answer, by the name of its module in routeprobe/answers."""
-    prefix: str = "<ans> "
-    """What the model writes before its answer."""
+    prefix: str | None = None
+    """What the model writes before its answer. Unset: what its chat template puts there."""
     follow_up: bool = False
     """Where a response can't be read, ask the model for its final answer. The paper's scores don't use it."""
+
+    @property
+    @abstractmethod
+    def recorded(self) -> dict[str, str]:
+        """What a model's file records of these settings: all that decides its margins."""
+
+    @property
+    def for_claims(self) -> "AnswerKind":
+        """These settings with their labels, for code that only a study of claims reaches."""
+        if not isinstance(self, AnswerKind):
+            raise TypeError("questions have no labels")
+        return self
+
+
+class AnswerKind(AnswerSettings):
+    """A kind of answer to claims, each of which has one of two labels."""
+
+    prefix: str = "<ans> "
+    """What the model writes before its answer."""
 
     labels: ClassVar[tuple[str, str]]
     """The labels' names by code: that of a false claim is 0, and that of a true one is 1."""
@@ -60,7 +79,7 @@ class AnswerKind(Section):
 
     @property
     def recorded(self) -> dict[str, str]:
-        """What a model's file records of the kind: all that decides its margins."""
+        """The kind and its two forced answers."""
         return {"kind": self.kind, "forced": self.margin_texts[0], "foil": self.margin_texts[1]}
 
     def parse(self, prompt: str, response: str) -> str | None:
