@@ -3,36 +3,45 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from routeprobe.config.conditions import Condition
 from routeprobe.core.errors import counted
 from routeprobe.outputs.kinds import Records
-from routeprobe.outputs.sections import PAPER
+from routeprobe.outputs.sections import PAPER, QUESTION_RESULT
+from routeprobe.results.questions import QuestionResults
 from routeprobe.results.results import Results, Row
-from routeprobe.store.activations import open_activations
+from routeprobe.store.activations import ClaimsView, open_activations
 from routeprobe.store.made_with import row_counts
 
 
-def records(results: Results) -> Iterator[Row]:
+def _files(results: Results | QuestionResults) -> Iterator[tuple[str, Condition, ClaimsView]]:
+    if isinstance(results, Results):
+        return ((cell.model, cell.condition, cell.claims) for cell in results.cells(results.study.conditions))
+    return ((one.model, one.condition, one.file) for one in results.answers if one.file)
+
+
+def records(results: Results | QuestionResults) -> Iterator[Row]:
     """For each model and condition, how its file was made. `made_with` counts the rows of each version."""
-    for cell in results.cells(results.study.conditions):
-        with open_activations(cell.claims.path) as file:
+    for model, condition, claims in _files(results):
+        with open_activations(claims.path) as file:
             made_with = row_counts(file)
         plain = ("checkpoint", "revision", "dtype", "hardware", "created", "routeprobe_version")
         nested = ("versions", "decoding", "dataset", "prompt_template", "image_options")
         yield {
-            **cell.names,
-            "label": cell.condition.label,
-            "adapter": cell.claims.attributes.get("adapter", ""),
-            **{name: cell.claims.attributes[name] for name in plain},
-            **{name: cell.claims.json_attribute(name) for name in nested},
+            "model": model,
+            "format": condition.name,
+            "label": condition.label,
+            "adapter": claims.attributes.get("adapter", ""),
+            **{name: claims.attributes[name] for name in plain},
+            **{name: claims.json_attribute(name) for name in nested},
             "made_with": made_with,
-            "claims": len(cell.labels),
-            "groups": results.bootstrap.groups,
-            "largest_batch": int(cell.claims.read("batch_size").max()),
-            "mean_tokens": float(cell.claims.read("tokens/total").mean()),
+            "claims": len(claims.labels),
+            "groups": len(set(claims.groups)),
+            "largest_batch": int(claims.read("batch_size").max()),
+            "mean_tokens": float(claims.read("tokens/total").mean()),
         }
 
 
-def notices(results: Results) -> Iterator[str]:
+def notices(results: Results | QuestionResults) -> Iterator[str]:
     """Where a model's rows were not all made alike."""
     for model, runs in results.table(records).groupby("model", sort=False):
         if runs["dtype"].nunique() > 1:
@@ -54,6 +63,13 @@ def _listed(counts: Counter[str]) -> str:
 
 DECLARED = [
     Records(
-        name="provenance", section=PAPER, macro="provenance", records=records, notices=notices, bears_on_result=True
+        name="provenance",
+        section=section,
+        applies=lambda settings: settings.models,
+        macro="provenance",
+        records=records,
+        notices=notices,
+        bears_on_result=True,
     )
+    for section in (PAPER, QUESTION_RESULT)
 ]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from routeprobe.outputs.kinds import Records
-from routeprobe.outputs.sections import COMPARISON
-from routeprobe.results.results import Results, Row
+from routeprobe.outputs.sections import COMPARISON, QUESTION_COMPARISON
+from routeprobe.results.base import BaseResults, Row
 
 
-def records(results: Results) -> Iterator[Row]:
+def records(results: BaseResults) -> Iterator[Row]:
     """Yield a record per variant and model."""
     for variant, study in results.study.variants.items():
         for model, sources in study.activations.items():
@@ -19,9 +19,10 @@ DECLARED = [
     Records(
         name="revisions",
         title="The revisions of the variants' models",
-        section=COMPARISON,
+        section=section,
         applies=lambda settings: settings.variants,
         macro="revisions",
         records=records,
     )
+    for section in (COMPARISON, QUESTION_COMPARISON)
 ]

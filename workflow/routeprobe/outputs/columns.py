@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 NOT_MADE = "not_made"
 """The column that says, in a full sentence, why a test of its row could not be made. It is empty where all were."""
+EMPTY = "(empty)"
+"""The slice of the rows that have nothing in its column."""
 FLIP_MARK = "†"
 INTERVALS = "Brackets are 95% intervals over groups."
 BANDS = "Bands are 95% intervals over groups."

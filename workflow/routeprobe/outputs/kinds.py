@@ -37,6 +37,7 @@ class Made(NamedTuple):
     files: dict[str, bytes]
     block: Row | None = None
     """The name of a macro in the page's template, and its arguments."""
+    why_empty: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,8 @@ class Table(Output[Read]):
     shown: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table
     """The rows that are typeset."""
     is_folded: bool = False
+    if_empty: str = ""
+    """Why it may have no rows, as a sentence. The page then only lists its files, with this."""
 
     def paths(self, settings: Settings) -> list[str]:
         return [f"tables/{self.name}.{suffix}" for suffix in (("csv", "md", "tex") if self.columns else ("csv",))]
@@ -92,7 +95,10 @@ class Table(Output[Read]):
 
         table, block = results.table(self.rows), None
         texts = [as_csv(table)]
-        if self.columns:
+        if table.empty and self.if_empty:
+            heads = dict.fromkeys(["model", *(column.source for column in self.columns)])
+            texts = [as_csv(table.reindex(columns=list(heads))), f"{self.if_empty}\n", f"% {self.if_empty}\n"]
+        elif self.columns:
             own, beside = (
                 typeset(self.title, self.caption, self.columns, self.shown(rows), results.labels)
                 for rows in (table, with_published(self.name, table, results.settings))
@@ -100,7 +106,7 @@ class Table(Output[Read]):
             texts += [as_markdown(own), as_latex(self.name, own)]
             block = {"macro": "table", "is_folded": self.is_folded, **beside._asdict()}
         files = {path: text.encode() for path, text in zip(self.paths(results.settings), texts, strict=True)}
-        return Made(files, block)
+        return Made(files, block, self.if_empty if table.empty else "")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,8 +72,14 @@ CAUSAL = Section(
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
 BROWSER = Section("browser", "", ("probes", "inner_folds", "columns"))
 
-QUESTION_RESULT = Section("question_result", "Result", is_on_questions=True)
-QUESTION_SCORES = Section("question_scores", "Skills and answer types", is_on_questions=True)
+QUESTION_RESULT = Section(
+    "question_result",
+    "Result",
+    introduction="The five-stage diagnosis and the interventions need claims, which are true or false, so a study of "
+    "questions has neither.",
+    is_on_questions=True,
+)
+QUESTION_SCORES = Section("question_scores", "Scores in detail", is_on_questions=True)
 QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
 QUESTION_SLICES = replace(SLICES, name="question_slices", reads=(), is_on_questions=True)
 QUESTION_INSIDE = Section(

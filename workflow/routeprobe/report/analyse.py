@@ -61,7 +61,7 @@ def _page_part(section: Section, made: list[tuple[Output[Any], Made]], results: 
     blocks, unshown = [], []
     for output, one in made:
         about = {name: getattr(output, name) for name in ("name", "title", "caption", "in_paper")}
-        about["paths"] = output.paths(results.settings)
+        about |= {"paths": output.paths(results.settings), "why_empty": one.why_empty}
         if one.block:
             blocks.append(about | one.block)
         if not one.block or isinstance(output, Records):

@@ -11,12 +11,12 @@ from routeprobe.core import layout
 from routeprobe.core.archives import read_files, write_files
 from routeprobe.core.task import Task
 from routeprobe.data.prepare import prepared_dataset
-from routeprobe.outputs.sections import DIAGNOSIS, RESULT, SECTIONS
+from routeprobe.outputs.sections import DIAGNOSIS, QUESTION_COMPARISON, QUESTION_RESULT, RESULT, SECTIONS
 from routeprobe.outputs.templates import render
 from routeprobe.report.analyse import PAGE_PART
 from routeprobe.report.publish import SUMMARY
-from routeprobe.report.repeat import claims_file_digest, own_templates, pinned_settings
-from routeprobe.report.terms import Glossary
+from routeprobe.report.repeat import claims_file_digest, log_digests, own_templates, pinned_settings
+from routeprobe.report.terms import QUESTION_TERMS, TERMS, Glossary
 from routeprobe.results.results import Row
 
 REPORT = "report.html"
@@ -45,16 +45,18 @@ class Page(Task):
 
     def identity(self) -> object:
         shown = [own_templates(self.settings), claims_file_digest(self.settings), routeprobe.__version__]
-        return [super().identity(), *shown]
+        return [super().identity(), *shown, log_digests(self.settings)]
 
     def run(self, target: Path) -> None:
         parts, files = self._read_sections()
         records = {block["macro"]: block.get("records") for part in parts.values() for block in part["blocks"]}
-        provenance = records["provenance"]
+        provenance = records.get("provenance") or []
         revisions = [(MAIN, run["model"], run["revision"]) for run in provenance]
         revisions += [(one["variant"], one["model"], one["revision"]) for one in records.get("revisions", [])]
         notices = [notice for part in parts.values() for notice in part["result_notices"]] + self._dataset_notes()
-        title, data = self._title(provenance[0]), self._data_name()
+        asks_questions = self.settings.asks_questions
+        result = parts.pop((QUESTION_RESULT if asks_questions else RESULT).name)
+        title, data = result["heading"] if asks_questions else self._title(provenance[0]), self._data_name()
         page = render(
             Path(__file__).with_name("page.html"),
             macros="blocks.html",
@@ -62,23 +64,25 @@ class Page(Task):
             folder_style=_FOLDER_STYLE,
             title=title,
             data=data,
-            result=parts[RESULT.name],
+            noun="question" if asks_questions else "claim",
+            result=result,
             notices=notices,
-            sections=[part for name, part in parts.items() if part["heading"] and name != RESULT.name],
-            unshown=[output for part in parts.values() for output in part["unshown"]],
-            table_only=layout.TABLE_ONLY if self.variant == MAIN and (self.output / layout.TABLE_ONLY).exists() else "",
+            sections=[part for part in parts.values() if part["heading"]],
+            unshown=[output for part in (result, *parts.values()) for output in part["unshown"]],
+            table_only=layout.TABLE_ONLY if self._lists_table_only() else "",
             downloads={path: _data_url(kind, files[path]) for path in files if (kind := _embedded_type(path, files))},
             picture=lambda path: _data_url("image/png", files[path]),
-            glossary=Glossary(),
+            glossary=Glossary(QUESTION_TERMS if asks_questions else TERMS),
             provenance=provenance,
             settings=self.settings,
             settings_text=pinned_settings(self.settings, revisions),
             templates=own_templates(self.settings),
             claims_file_digest=claims_file_digest(self.settings),
+            log_digests=log_digests(self.settings),
             variant=None if self.variant == MAIN else self.variant,
             version=routeprobe.__version__,
         )
-        summary = "".join(f"{line}\n" for line in self._summary(f"{title}, from {data}", parts, notices))
+        summary = "".join(f"{line}\n" for line in self._summary(f"{title}, from {data}", result, parts, notices))
         write_files(target, {REPORT: page.encode(), _FOLDER_STYLE: _FOLDER_RULES, SUMMARY: summary.encode()})
 
     def _read_sections(self) -> tuple[dict[str, Row], dict[str, bytes]]:
@@ -90,6 +94,9 @@ class Page(Task):
             parts[name] = json.loads(members[PAGE_PART])
             files |= {path: content for path, content in members.items() if path.startswith(("tables/", "figures/"))}
         return parts, files
+
+    def _lists_table_only(self) -> bool:
+        return self.variant == MAIN and bool(self.settings.models) and (self.output / layout.TABLE_ONLY).exists()
 
     def _dataset_notes(self) -> list[str]:
         if self.notes is not None:
@@ -103,15 +110,20 @@ class Page(Task):
 
     def _data_name(self) -> str:
         dataset = self.settings.dataset
+        if dataset.source == "logs":
+            return f"the questions in {', '.join(PurePath(path).name for path in self.settings.responses.values())}"
+        if dataset.source == "chartqa":
+            return f"ChartQA ({PurePath(dataset.path or '').name})"
         return _SOURCES.get(dataset.source) or PurePath(dataset.path or dataset.source).name
 
-    def _summary(self, title: str, parts: dict[str, Row], notices: list[str]) -> Iterator[str]:
-        """Yield the lines of the page's first screen and, for the study itself, those of the diagnosis."""
+    def _summary(self, title: str, result: Row, parts: dict[str, Row], notices: list[str]) -> Iterator[str]:
+        """Yield the lines of the page's first screen and, for the study itself, those of its main finding."""
         yield ""
         yield f"Result of {title}" if self.variant == MAIN else f"Result of the variant {self.variant}: {title}"
-        yield from _as_lines(parts[RESULT.name]["findings"], notices)
-        if self.variant == MAIN and (diagnosis := parts.get(DIAGNOSIS.name)):
-            yield from ("", diagnosis["heading"], *_as_lines(diagnosis["findings"], diagnosis["notices"]))
+        yield from _as_lines(result["findings"], notices)
+        part = parts.get(DIAGNOSIS.name) or parts.get(QUESTION_COMPARISON.name)
+        if self.variant == MAIN and part:
+            yield from ("", part["heading"], *_as_lines(part["findings"], part["notices"]))
 
 
 def _as_lines(findings: list[Row], notices: list[str]) -> Iterator[str]:

@@ -43,5 +43,13 @@ def own_templates(settings: Settings) -> dict[str, str]:
 
 def claims_file_digest(settings: Settings) -> str | None:
     """Return the start of the SHA-256 of the dataset's file, or None where it is not one file on this machine."""
-    path = settings.dataset.path
+    return _digest(settings.dataset.path)
+
+
+def log_digests(settings: Settings) -> dict[str, str | None]:
+    """Return by its path the start of each log's SHA-256, or None where the log is not on this machine."""
+    return {path: _digest(path) for path in settings.responses.values()}
+
+
+def _digest(path: str | None) -> str | None:
     return file_digest(Path(path)) if path and Path(path).is_file() else None

@@ -1,6 +1,7 @@
 """The terms of the report, each of which the page explains where it first appears."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -147,13 +148,81 @@ TERMS = (
     Term("Variant", r"variants?", "The same study with some settings changed."),
     Term("Slice", r"slices?", "The claims that have one value in a column of the claims file."),
 )
+_FOR_QUESTIONS_TOO = (
+    *("Format", "Hidden state", "Layer", "Pooling", "Holm p", "Logit", "Nat", "Output head", "Reference format"),
+    *("Attention", "Attention sink", "Gini and CV", "Variant"),
+)
+QUESTION_TERMS = (
+    Term(
+        "The rule “relaxed”",
+        r"relaxed",
+        "ChartQA's scoring. A number is right within 5% of the stated answer, and 12% is read as 0.12. An answer of 0, "
+        "and all else, must be the same text in any letter case. For a choice, every rule wants the letter.",
+    ),
+    Term(
+        "The rule “exact”",
+        r"rule “exact",
+        "The response must be the stated answer, in any letter case. For a choice, it must be the letter.",
+    ),
+    Term(
+        "The rule “anls”",
+        r"anls",
+        "The response must be the stated answer but for at most half of its characters. This is the share that passes "
+        "DocVQA's threshold, and not its mean similarity. For a choice, every rule wants the letter.",
+    ),
+    Term(
+        "In substance",
+        r"in substance",
+        "Scored by fixed rules that follow a careful reader. They accept 47% for 47, 5,627 for 5627, an answer inside "
+        "a sentence and a list in another order. A number may still miss by 5%, but a year must be exact.",
+    ),
+    Term(
+        "Group",
+        r"groups?|intervals?",
+        "Questions that belong together, such as those about one chart. Intervals resample whole groups.",
+    ),
+    Term("Log", r"logs?(?!-)", "A file of answers that a model gave elsewhere. They count as the format Chart."),
+    Term("No evidence", r"no evidence", "The question alone, which shows what a model gets right by guessing."),
+    Term(
+        "Skill",
+        r"skills?",
+        "What it takes to work the answer out from the table: to read one value, or to compare, count, add and so on. "
+        "It is found by a search, which gives “not found” where it is not sure or there is no table.",
+    ),
+    Term(
+        "McNemar's test",
+        r"McNemar",
+        "Compares two ways of answering by the questions that only one of them gets right.",
+    ),
+    Term("Slice", r"slices?", "The questions that have one value in a column of the dataset or the log."),
+    Term("Foil", r"foils?", "A wrong answer of the same type as the stated one, which that is set against."),
+    Term(
+        "Margin",
+        r"margins?",
+        "How much the model prefers the stated answer to its foil: the difference between their log-probabilities.",
+    ),
+    Term(
+        "Probe",
+        r"probes?",
+        "A linear classifier that is trained to read the stated answer from the model's hidden states, and is scored "
+        "on held-out questions, which it was not trained on.",
+    ),
+    Term(
+        "AUROC",
+        r"AUROC",
+        "How often a score ranks a question that has a given answer above one that has another. 50 is guessing and 100 "
+        "is perfect.",
+    ),
+    Term("Fold", r"folds?", "One of the parts into which the questions are split. Each is held out in turn."),
+    *(term for term in TERMS if term.name in _FOR_QUESTIONS_TOO),
+)
 
 
 class Glossary:
     """The terms that a page has yet to explain."""
 
-    def __init__(self) -> None:
-        self._unexplained = list(TERMS)
+    def __init__(self, terms: Sequence[Term] = TERMS) -> None:
+        self._unexplained = list(terms)
 
     def first_used_in(self, text: str) -> list[Term]:
         """Return the terms that no earlier text had, with any further ones that their meanings use."""

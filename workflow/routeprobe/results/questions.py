@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +12,15 @@ import numpy as np
 
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.answers.thinking import after_thinking
-from routeprobe.config.conditions import QUESTION_FORMATS, Condition
+from routeprobe.config.conditions import QUESTION_FORMATS, Condition, Role
 from routeprobe.core import layout
 from routeprobe.core.errors import InputError
 from routeprobe.data.prepare import prepared_dataset
 from routeprobe.questions.programs import Program, find_program
 from routeprobe.questions.rules import is_right
-from routeprobe.questions.types import is_right_in_substance
+from routeprobe.questions.stated import Stated
+from routeprobe.questions.turning import turned
+from routeprobe.questions.types import answer_type, is_right_in_substance
 from routeprobe.results.base import BaseResults, require_same_weights
 from routeprobe.stats.bootstrap import Bootstrap
 from routeprobe.store.activations import ClaimsView
@@ -25,6 +28,10 @@ from routeprobe.store.study import Study
 
 LOGGED = Condition.of(QUESTION_FORMATS["basic_chart"])
 """What a log's answers count as: those to the benchmark's own images."""
+NOT_FOUND = "not found"
+"""Stands for the skill of a question that has no program."""
+# Sections that are made in one process share the search.
+_find_program = cache(find_program)
 
 
 class Answers(NamedTuple):
@@ -39,6 +46,10 @@ class Answers(NamedTuple):
     is_right_in_substance: np.ndarray
     file: ClaimsView | None
     """The activation file, whose rows are these answers. A log has none."""
+    said: list[str]
+    """The responses without their thinking, which is what is scored."""
+    stated: list[Stated]
+    """The questions as they were shown, so with turned options in a turned condition."""
 
     @property
     def names(self) -> dict[str, str]:
@@ -54,7 +65,8 @@ class QuestionResults(BaseResults):
         dataset = prepared_dataset(output)
         if dataset is None or dataset.key != study.dataset_key:
             raise InputError(f"{output / layout.CLAIMS} is missing, or changed after this run was planned. Run again.")
-        self.dataset, self.questions = dataset, dataset.claims
+        assert isinstance(self.settings.answers, StatedAnswer)
+        self.dataset, self.questions, self.rule = dataset, dataset.claims, self.settings.answers.rule
         self.groups = np.array([question.group for question in self.questions])
         self._places = {question.id: place for place, question in enumerate(self.questions)}
         if dataset.logs and LOGGED not in self.formats:
@@ -77,12 +89,27 @@ class QuestionResults(BaseResults):
     @cached_property
     def programs(self) -> list[Program | None]:
         """For each question, the program over its table that gives its answer, where one was found."""
-        return [find_program(one.stated, one.table.columns, one.table.rows) for one in self.questions]
+        return [_find_program(one.stated, one.table.columns, one.table.rows) for one in self.questions]
+
+    @cached_property
+    def skills(self) -> np.ndarray:
+        """Each question's skill or `NOT_FOUND`: (questions,)."""
+        return np.array([program.skill if program else NOT_FOUND for program in self.programs])
+
+    @cached_property
+    def types(self) -> np.ndarray:
+        """The name of each question's type of answer: (questions,)."""
+        return np.array([answer_type(question.stated).name for question in self.questions])
 
     @cached_property
     def answers(self) -> list[Answers]:
         """Those of each model under each condition, then those of each log."""
         return [*self._of_models(), *self._of_logs()]
+
+    @property
+    def unturned(self) -> list[Answers]:
+        """The answers to the questions as the dataset asks them: in each format, and with no evidence."""
+        return [answers for answers in self.answers if answers.condition.role is not Role.TURNED]
 
     def _of_models(self) -> Iterator[Answers]:
         for model, sources in self.study.activations.items():
@@ -106,10 +133,17 @@ class QuestionResults(BaseResults):
         prompts: Sequence[str],
         file: ClaimsView | None,
     ) -> Answers:
-        kind, places = self.settings.answers, np.array([self._places[id] for id in ids], int)
-        assert isinstance(kind, StatedAnswer)
+        places = np.array([self._places[id] for id in ids], int)
         said = [after_thinking(*pair) or "" for pair in zip(prompts, responses, strict=True)]
-        pairs = [(text, self.questions[place].stated) for text, place in zip(said, places, strict=True)]
-        by_rule = np.array([is_right(kind.rule, *pair) for pair in pairs], bool)
-        in_substance = np.array([is_right_in_substance(*pair) for pair in pairs], bool)
-        return Answers(model, condition, places, responses, by_rule, in_substance, file)
+        stated = [self.questions[place].stated for place in places]
+        if condition.role is Role.TURNED:
+            stated = list(map(turned, stated))
+        by_rule = np.array([is_right(self.rule, *pair) for pair in zip(said, stated, strict=True)], bool)
+        in_substance = np.array(list(map(is_right_in_substance, said, stated)), bool)
+        return Answers(model, condition, places, responses, by_rule, in_substance, file, said, stated)
+
+
+def commonest_first(values: np.ndarray) -> list[str]:
+    """Return the distinct skills or types among `values`, (questions,), in the order in which tables list them."""
+    counts = Counter(values.tolist())
+    return sorted(counts, key=lambda value: (value == NOT_FOUND, -counts[value], value))

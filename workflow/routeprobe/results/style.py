@@ -120,7 +120,7 @@ class Style:
         self.legend(figure, [format for _, rows in parts for format in rows["format"]])
         return figure
 
-    def points(self, axes: Axes, table: pd.DataFrame, places: pd.Series, column: str, level: float) -> None:
+    def points(self, axes: Axes, table: pd.DataFrame, places: pd.Series, column: str, level: float | None) -> None:
         """Draw percentages with their intervals: a row per place, and in it a point per format."""
         formats = list(table["format"].unique())
         for number, format in enumerate(formats):
@@ -131,7 +131,8 @@ class Style:
             for height in heights[rows[column].isna()]:
                 middle: dict[str, Any] = {"ha": "center", "va": "center", "transform": axes.get_yaxis_transform()}
                 axes.text(0.5, height, "not made", size=7, color=self.GREY, **middle)
-        axes.axvline(level, color=self.GREY, lw=0.7, ls=(0, (4, 3)), zorder=0)
+        if level is not None:
+            axes.axvline(level, color=self.GREY, lw=0.7, ls=(0, (4, 3)), zorder=0)
 
     def reference_line(self, axes: Axes, level: float) -> None:
         """Draw a dashed line at the level of no effect."""
@@ -141,6 +142,12 @@ class Style:
         """Write a message in place of a plot that can't be made."""
         axes.set_axis_off()
         axes.text(0.5, 0.5, message, ha="center", va="center", color=self.GREY, transform=axes.transAxes)
+
+    def message(self, text: str) -> Figure:
+        """Return a figure that only says why it has nothing to show."""
+        figure, grid = self.panels(1, 1, height=0.1)
+        self.say(grid[0, 0], text)
+        return figure
 
     def save(self, figure: Figure) -> tuple[bytes, bytes]:
         """Return the figure as PDF and as PNG."""
