@@ -110,3 +110,28 @@ def test_faults_that_need_no_model_stop_the_plan(tiny, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             planned(config | changes())
+
+
+def test_logs_or_chartqa_make_a_study_of_questions_with_its_own_defaults():
+    shipped = yaml.safe_load((ROOT / "config.yaml").read_text())
+    logs = parse_settings(shipped | {"models": [], "responses": {"qwen": "log.json"}})
+    assert (logs.dataset.source, logs.answers.rule, logs.answers.prefix) == ("logs", "relaxed", "")
+    chartqa = parse_settings(shipped | {"dataset": {"source": "chartqa", "path": "test"}})
+    assert [one.name for one in chartqa.conditions[:3]] == ["table", "basic_chart", "claim_only"]
+    assert not chartqa.set_conditions
+    assert Settings.model_validate_json(chartqa.model_dump_json()) == chartqa
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"models": []}, "name at least one, or give `responses`"),
+        ({"responses": {"log": "log.json"}}, "a log holds no charts for a model"),
+        ({"responses": {"log": "log.json"}, "dataset": {"source": "synthetic"}}, "holds claims, so it takes no"),
+        ({"dataset": {"source": "chartqa", "path": "test"}, "interventions": {"repair": True}}, "need claims"),
+        ({"dataset": {"source": "chartqa", "path": "test"}, "answers": {"rule": "close"}}, "'relaxed', 'exact' or"),
+    ],
+)
+def test_settings_that_do_not_fit_questions_are_refused(config, message):
+    with pytest.raises(ValueError, match=message):
+        parse_settings(config)
