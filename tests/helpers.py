@@ -112,9 +112,8 @@ def results_of(config):
 
 
 def table_of(results, name):
-    return results.table(
-        next(output for output in all_outputs() if output.name == name and hasattr(output, "rows")).rows
-    )
+    outputs = (one for one in all_outputs() if one.section.is_on_questions == results.settings.asks_questions)
+    return results.table(next(one for one in outputs if one.name == name and hasattr(one, "rows")).rows)
 
 
 def write_report(config):

@@ -331,7 +331,9 @@ def test_the_page_is_whole_and_keeps_users_text_as_text(config, study):
     page = Page((study / "report.html").read_text())
     ids = [attributes["id"] for _, attributes in page.tags if "id" in attributes]
     settings = parse_settings(config)
-    for output in (output for output in all_outputs() if output.applies(settings)):
+    for output in (
+        output for output in all_outputs() if output.applies(settings) and not output.section.is_on_questions
+    ):
         if isinstance(output, Table) and output.columns:
             assert f"table-{output.name}" in ids
         if isinstance(output, Figure):

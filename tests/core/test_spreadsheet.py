@@ -17,6 +17,11 @@ def test_text_stays_in_its_cell_and_is_no_formula(text, written, tmp_path):
     assert read_csv(tmp_path / "t.csv")["score"].fillna(0).tolist() == [-1.5, 0]
 
 
+def test_a_negative_number_is_no_formula(tmp_path):
+    write_csv(tmp_path / "t.csv", pd.DataFrame({"answer": ["-3.2%", "-3+2"]}))
+    assert read_csv(tmp_path / "t.csv")["answer"].tolist() == ["-3.2%", "'-3+2"]
+
+
 def test_users_names_are_read_back_as_text(tmp_path):
     table = pd.DataFrame({"model": ["007"], "format": ["1.10"], "group": ["NA"], "value": ["01"], "layer": [3]})
     write_csv(tmp_path / "t.csv", table)

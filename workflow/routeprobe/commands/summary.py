@@ -28,7 +28,7 @@ def summarize(plan: Plan) -> Iterator[str]:
 
 def _claims(settings: Settings, dataset: Dataset) -> Iterator[str]:
     paired, width = dataset.paired_claims, max(16, *(len(name) + 1 for name in settings.formats))
-    labels = settings.answers.labels[::-1]
+    labels = settings.answers.for_claims.labels[::-1]
     yield f"\n{'format':{width}}{'claims':>8}{''.join(f'  {label}' for label in labels)}{'groups':>8}"
     for format in settings.format_conditions:
         claims = dataset.claims if format.has_unpaired_claims else paired

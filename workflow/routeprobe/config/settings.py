@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Serializ
 
 from routeprobe.answers import kinds
 from routeprobe.answers.binary import BINARY, Binary
-from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.kind import AnswerSettings
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.config.conditions import (
     BASIC_CHART,
@@ -262,7 +262,7 @@ class Settings(Section):
     """Also run basic charts with the chain-of-thought prompt."""
     prompts: PromptSettings = PromptSettings()
     answers: Annotated[
-        SerializeAsAny[AnswerKind], BeforeValidator(_of_its_kind, json_schema_input_type=Binary | StatedAnswer)
+        SerializeAsAny[AnswerSettings], BeforeValidator(_of_its_kind, json_schema_input_type=Binary | StatedAnswer)
     ] = BINARY
     generation: GenerationSettings = GenerationSettings()
     extraction: ExtractionSettings = ExtractionSettings()

@@ -10,8 +10,21 @@ import pandas as pd
 from routeprobe.core.files import write_text
 
 # Users name these, and a model or a group may be called 007 or NA.
-_TEXT_COLUMNS = ("model", "format", "variant", "group", "claim_id", "slice", "claim", "response")
+_TEXT_COLUMNS = (
+    "model",
+    "format",
+    "variant",
+    "group",
+    "claim_id",
+    "slice",
+    "claim",
+    "response",
+    "id",
+    "question",
+    "answer",
+)
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*%?")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
@@ -37,4 +50,5 @@ def read_csv(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
 
 def _as_plain_text(cell: object) -> object:
     # A spreadsheet would run such text as a formula.
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell.strip(" "))
+    return f"'{cell}" if is_formula else cell

@@ -31,8 +31,8 @@ def group_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -
     Shuffling labels within groups leaves the folds the same.
     """
     codes = group_codes(groups)
-    tallies = np.column_stack([np.bincount(codes, weights=labels == label) for label in (0, 1)])
-    totals = np.zeros((min(count, len(tallies)), 2))
+    tallies = np.column_stack([np.bincount(codes, weights=labels == label) for label in np.unique(labels)])
+    totals = np.zeros((min(count, len(tallies)), tallies.shape[1]))
     assigned = np.empty(len(tallies), int)
     for group in np.lexsort([np.random.default_rng(seed).random(len(tallies)), -tallies.sum(axis=1)]):
         assigned[group] = np.lexsort([totals.sum(axis=1), totals @ tallies[group]])[0]
