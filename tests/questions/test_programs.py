@@ -41,7 +41,7 @@ FOUND = [
     (FRUIT, "How many fruits lie above the average?", "2", "count", EVERY_FRUIT),
     (FRUIT, "How many fruits does the chart show?", "5", "count", EVERY_FRUIT),
     (FRUIT, "Add up plums, figs and medlars.", "53", "sum", "40 8 5"),
-    (FRUIT, "What do the top three sum to?", "77", "sum", EVERY_FRUIT),
+    (FRUIT, "What do the top three leading fruits sum to?", "77", "sum", EVERY_FRUIT),
     (FRUIT, "What is the total of everything except plums?", "50", "sum", "25 12 8 5"),
     (FRUIT, "How many more tonnes of plums than of figs are there?", "32", "difference", "40 8"),
     (FRUIT, "What is figs minus plums?", "-32", "difference", "40 8"),
@@ -62,6 +62,7 @@ FOUND = [
     (FERRIES, "What is the lowest of the blue bars?", "17", "extreme", "31 36 20 17"),
     (FERRIES, "When was the gap between cars and bicycles smallest?", "2020", "extreme", "50 31 44 36 61 20 58 17"),
     (FERRIES, "When did cars see their biggest drop?", "2020", "extreme", "50 44 61 58"),
+    (FERRIES, "Take the highest red bar minus the highest blue bar.", "25", "difference", "50 31 44 36 61 20 58 17"),
     (FERRIES, "What is the total for 2020?", "87", "sum", "44 36 7"),
     (FERRIES, "What did bicycles average from 2018 to 2020?", "24.3", "average", "36 20 17"),
     (FERRIES, "What did cars average in the last two years?", "47", "average", "50 44"),
@@ -72,6 +73,7 @@ FOUND = [
     (RIVERS, "In how many years was the Aller higher than the Leine?", "3", "count", "3 5 11 12 14 9 8.5 7 6 2"),
     (RIVERS, "Is the Leine rising or falling?", "falling", "trend", "9 8.5 7 6 2"),
     (RIVERS, "Did the Aller increase?", "Yes", "trend", "3 5 11 12 14"),
+    ("Town,Mills;Ely,4;Rye,2;Wye,4", "Which towns have 4 mills?", "[Ely, Wye]", "read", "4 4"),
     (POLL, "What share of boomers agree?", "0.6", "read", "60%"),
     (POLL, "What share of students disagree?", "48%", "read", "48%"),
     (POLL, "How many female voters don't know?", "15", "read", "15%"),
@@ -149,6 +151,22 @@ def test_the_cells_are_the_same_with_rows_and_columns_exchanged():
     for table, question, answer, _, values in FOUND:
         if table == FERRIES and "bar" not in question:
             assert sorted(cell.value for cell in program_for(turned, question, answer).cells) == sorted(values.split())
+
+
+def test_any_wording_on_any_table_gives_nothing_or_a_program_that_runs():
+    draw = random.Random(1)
+    words = [word for _, question, *_ in FOUND for word in question.split()] + ["between 1 and 9", "1e999", "٣", "½"]
+    texts = ["0", "1", "2", "3", "-4", "1e308", "nan", "", "n/a", "5%", "1:0"]
+    labels = ["2019", "2020*", "Figs", "figs", "", "Total", "No", "2", "%"]
+    found = 0
+    for _ in range(600):
+        columns = draw.choices(labels, k=draw.randint(0, 4))
+        rows = [[draw.choice(labels), *draw.choices(texts, k=draw.randint(0, 3))] for _ in range(draw.randint(0, 4))]
+        answer = draw.choice([*texts, *labels, "Yes", "two", "[1, 2]", "[Figs, No]", "rising"])
+        if program := find_program(Stated(" ".join(draw.choices(words, k=7)), answer), columns, rows):
+            found += 1
+            assert program.answer_from([cell.value for cell in program.cells]) is not None
+    assert found > 10
 
 
 @pytest.fixture(scope="module")

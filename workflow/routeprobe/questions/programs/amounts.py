@@ -18,7 +18,7 @@ _UNNAMED_DOUBT = 1.6
 
 def amounts(quantities: Quantities, text: str, number: Number) -> Iterator[Draft]:
     """The programs that give the number, exactly or as far as `text` writes it."""
-    wanted, step = number.value, quantities.drafter.step
+    wanted, step = float(number.value), quantities.drafter.step
     decimals = re.search(r"\.(\d+)", text)
     last_digit = 1e-9 if re.search("[:/]", text) else 10.0 ** -len(decimals[1] if decimals else "")
     # If the table holds the stated number, a value that is merely near it is another value.
@@ -54,7 +54,7 @@ def _is_rounded(value: float, wanted: float, last_digit: float) -> bool:
 def _unnamed(quantities: Quantities, wanted: float) -> Iterator[Draft]:
     """Cells that hold the answer, for a question that leaves out a label, as it may the latest year."""
     clues, grid = quantities.clues, quantities.drafter.grid
-    is_a_count = clues.cues["count"] and clues.cues["shown"] and wanted in map(len, grid.lines)
+    is_a_count = clues.cues["count"] and clues.cues["shown"] and any(wanted == len(lines) for lines in grid.lines)
     is_another_year = any(grid.is_dated) and not any(clues.mentions) and clues.years_beside_the_title
     # A colour alone does not say which cell is meant.
     if clues.colours or is_a_count or is_another_year:

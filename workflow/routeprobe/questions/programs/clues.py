@@ -74,11 +74,11 @@ _REACH = 5  # Words between a bound's wording and its number.
 
 
 class Rank(NamedTuple):
-    """`Second largest` has the place 2, and `two largest` the count 2."""
+    """`Second largest` has the place 2, and `two largest` the size 2."""
 
     is_high: bool
     place: int
-    count: int
+    size: int
     words: int
     is_comparative: bool = False
 
@@ -87,7 +87,7 @@ class Position(NamedTuple):
     """Some neighbouring lines. Their place counts from 1, and is -1 for the end and 0 for the middle."""
 
     place: int
-    count: int
+    size: int
     words: int
 
 

@@ -56,6 +56,8 @@ def agree(one: Draft, other: Draft) -> bool:
     """Whether the two take one colour for one line, and different colours for different lines."""
     if one.guess is None or other.guess is None:
         return True
+    if len(one.guess.lines) != len(other.guess.lines):
+        return False
     is_same_line = one.guess[1:] == other.guess[1:]
     return one.guess.axis == other.guess.axis and (one.guess.colour == other.guess.colour) == is_same_line
 

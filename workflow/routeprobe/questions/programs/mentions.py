@@ -67,7 +67,7 @@ def _respelt(said: list[str], known: Counter[str]) -> list[str]:
         near = by_initial[word[0]]
         if word in known or word in _EMPTY or len(word) < 4 or not 0 < len(near) <= _MOST_NEAR_WORDS:
             return word
-        return next(iter(get_close_matches(word, near, 1, 0.78)), word)
+        return next(iter(get_close_matches(word, near, 1, 0.78 if len(word) > 5 else 0.85)), word)
 
     return [nearest(word) for word in said]
 
@@ -96,6 +96,6 @@ def _partial(said: list[str], labels: dict[int, set[str]]) -> list[Mention]:
         words = bits(at for at, word in enumerate(said) if word in shared)
         in_full = [line for line in lines if labels[line] == shared]
         share = len(shared) / min(len(labels[line]) for line in lines)
-        weight = 2 if in_full or any(map(is_year, shared)) else 1 if share >= 0.5 else 0.4
+        weight = 2 if any(map(is_year, shared)) else 1.2 if in_full else 1 if share >= 0.5 else 0.4
         found.append(Mention(tuple(in_full or lines), words, weight))
     return found

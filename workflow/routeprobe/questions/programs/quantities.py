@@ -55,15 +55,15 @@ class Quantities:
         for series in self.series:
             found += self.bounded(series)
             for rank in self._unused_ranks(series):
-                if rank.count > 1 and not _holds_extremes(series):
+                if rank.size > 1 and not _holds_extremes(series):
                     name = "top" if rank.is_high else "bottom"
-                    found.append(self._step(name, series, words=rank.words, setting=rank.count))
+                    found.append(self._step(name, series, words=self._with_echoes(rank), setting=rank.size))
             if others := self.cue("others", series):
                 # All but the extreme, which the other side of a comparison may have named.
                 for rank in self.clues.ranks:
-                    if rank.is_comparative or rank.place > 1 or rank.count >= len(series.items):
+                    if rank.is_comparative or rank.place > 1 or rank.size >= len(series.items):
                         continue
-                    name, kept = "bottom" if rank.is_high else "top", len(series.items) - rank.count
+                    name, kept = "bottom" if rank.is_high else "top", len(series.items) - rank.size
                     found.append(self._step(name, series, words=rank.words | others, setting=kept))
         return found
 
@@ -117,11 +117,15 @@ class Quantities:
 
     def ranked(self, series: Draft) -> Iterator[Draft]:
         """The values of one series at those places."""
-        for rank in (one for one in self._unused_ranks(series) if one.count == 1):
+        for rank in (one for one in self._unused_ranks(series) if one.size == 1):
             name = ("high" if rank.is_high else "low") + ("er" if rank.is_comparative else "est")
-            # Other words may say the same, as in `its highest peak`.
-            same = {one.words for one in self._ranks if one[:3] == (rank.is_high, 1, 1) and one.words.bit_count() == 1}
-            yield self._step(name, series, words=rank.words | sum(same) * (rank.place == 1), setting=rank.place)
+            yield self._step(name, series, words=self._with_echoes(rank), setting=rank.place)
+
+    def _with_echoes(self, rank: Rank) -> int:
+        """A rank's words, with neighbours that say the same, as in `highest peak` or `top three leading`."""
+        near = rank.words << 1 | rank.words >> 1
+        same = {one.words for one in self._ranks if one[:3] == (rank.is_high, 1, 1) and one.words & near}
+        return rank.words | sum(words for words in same if words.bit_count() == 1)
 
     @cached_property
     def terms(self) -> list[Draft]:

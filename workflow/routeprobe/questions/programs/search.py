@@ -56,7 +56,7 @@ def _places(draft: Draft, drafter: Drafter) -> set[Place]:
 def _giving(answer: str, quantities: Quantities) -> Iterator[Draft]:
     """Every program that gives the answer. `2019` and `No` may be labels as well as a number and a verdict."""
     stated = Stated("", answer)
-    yield from labels(quantities, [answer])
+    yield from labels(quantities, listed(answer) if Several().fits(stated) else [answer])
     if quantities.clues.cues["paint"]:
         return
     if number := as_number(answer):
@@ -66,7 +66,6 @@ def _giving(answer: str, quantities: Quantities) -> Iterator[Draft]:
     elif direction := direction_in(answer):
         yield from trends(quantities, direction)
     elif Several().fits(stated):
-        yield from labels(quantities, listed(answer))
         numbers = [as_number(item) for item in listed(answer)]
         if all(numbers):
             yield from several_amounts(quantities, [number.value for number in numbers if number])

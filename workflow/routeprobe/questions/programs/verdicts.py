@@ -36,6 +36,8 @@ def _trends(quantities: Quantities) -> list[Draft]:
 
 def verdicts(quantities: Quantities, is_yes: bool) -> Iterator[Draft]:
     """The comparisons that the words fit best, if they give the answer."""
+    if len(quantities.clues.colours) > 1 and quantities.drafter.grid.is_flat:
+        return
     found = _best(quantities, list(_comparisons(quantities)))
     yield from (draft for draft in found if bool(draft.items[0].value) == is_yes)
 
