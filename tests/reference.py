@@ -16,12 +16,11 @@ class PlainModel:
         content = [{"type": "text", "text": "".join(text for _, text in prompt.parts)}]
         pictures = {}
         if prompt.image:
-            content.insert(0, {"type": "image"})
-            pictures = {"images": [[Image.open(self.images / prompt.image).convert("RGB")]], **self.image_options}
-        messages = [
-            {"role": "system", "content": [{"type": "text", "text": prompt.system}]},
-            {"role": "user", "content": content},
-        ]
+            opened = [Image.open(self.images / name).convert("RGB") for name in (prompt.image, *prompt.further_images)]
+            content[:0] = [{"type": "image"} for _ in opened]
+            pictures = {"images": [opened], **self.image_options}
+        messages = [{"role": "system", "content": [{"type": "text", "text": prompt.system}]}] if prompt.system else []
+        messages.append({"role": "user", "content": content})
         text = self.processor.apply_chat_template(messages, add_generation_prompt=True)
         inputs = self.processor(text=[text], return_tensors="pt", **pictures)
         more = torch.tensor([self.tokens(reply)], dtype=torch.long)

@@ -2,19 +2,20 @@
 
 from typing import Literal
 
-from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.kind import AnswerSettings
 
 
-class StatedAnswer(AnswerKind):
+class StatedAnswer(AnswerSettings):
     """The answer to a question. Its type follows from what the dataset states, question by question."""
 
     kind: str = "stated"
-    prefix: str = ""
     rule: Literal["relaxed", "exact", "anls"] = "relaxed"
     """The benchmark's rule, which gives `is_right`."""
 
-    def read(self, text: str) -> str | None:
-        return text.strip() or None
+    @property
+    def recorded(self) -> dict[str, str]:
+        """The kind, and the prefix where one is set. The rule only scores responses, so it is left out."""
+        return {"kind": self.kind} | ({} if self.prefix is None else {"prefix": self.prefix})
 
 
 KIND = StatedAnswer

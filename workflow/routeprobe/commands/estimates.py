@@ -84,7 +84,8 @@ def _bytes(run: Run, work: Workload) -> int:
 def _gram_bytes(run: Run, work: Workload) -> int:
     controls, claims = run.settings.controls, len(work.lengths or []) or _PAIRED_CLAIMS
     triangles = 1 + (math.comb(controls.folds + 1, 2) if controls.enabled else 0)
-    if run.intervention or run.condition.shape or not is_worth_keeping(claims, triangles):
+    has_probe_jobs = not (run.intervention or run.condition.shape or run.settings.asks_questions)
+    if not (has_probe_jobs and is_worth_keeping(claims, triangles)):
         return 0
     poolings = len(POOLINGS if run.condition.image else PAPER_POOLINGS)
     return 4 * claims * (claims + 1) * triangles * poolings * len(run.settings.probed_layers(run.model))

@@ -1,59 +1,108 @@
-"""`routeprobe check --pilot`: four claims per format through each model, to see how its answers parse."""
+"""`routeprobe check --pilot`: four claims or questions per format through each model, to see how it answers."""
 
 import tempfile
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
+from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.stated import StatedAnswer
+from routeprobe.answers.thinking import after_thinking
 from routeprobe.config.conditions import Role
 from routeprobe.core.errors import InputError
 from routeprobe.data.dataset import load_source
-from routeprobe.data.prompts.building import Prompt
-from routeprobe.extract.job import open_encoder
-from routeprobe.extract.measure import measure_prompts
-from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
-from routeprobe.model.loading.load import Placement, choose_placement, load_model
-from routeprobe.model.reader import Reader
+from routeprobe.data.records import Claim, Dataset
 from routeprobe.plan.planner import Plan
+from routeprobe.questions.rules import is_right
+from routeprobe.questions.types import answer_type, is_right_in_substance
 from routeprobe.store.responses import unparsed_advice
 from routeprobe.store.runs import Run
 
-_PER_LABEL = 2
+_PER_FORMAT = 4
+
+
+class _Reply(NamedTuple):
+    claim: Claim
+    prompt: str
+    response: str
+    stop_reason: str
 
 
 def run_pilot(plan: Plan) -> None:
-    """Print each model's responses to a few claims of each format, and how they are read."""
+    """Print each model's responses to a few claims or questions of each format, and how they are read."""
     if plan.dataset is None:
         raise InputError("--pilot needs the dataset. Fetch it first: routeprobe run downloads")
-    images, total, unparsed_stops = load_source(plan.settings)[1], 0, []
     runs = [p.run for p in plan.runs.distinct if p.run.condition.role is Role.FORMAT and not p.intervention]
+    if not runs:
+        print("\nThe study runs no model, so there is nothing to pilot.")
+    elif plan.settings.asks_questions:
+        _show_questions(_replies(plan, plan.dataset, runs))
+    else:
+        _show_claims(_replies(plan, plan.dataset, runs), plan.settings.answers.for_claims)
+
+
+def _show_claims(replies: Iterable[tuple[Run, _Reply]], main_kind: AnswerKind) -> None:
+    total, unparsed_stops = 0, []
+    for run, reply in replies:
+        answer = run.settings.answers.for_claims.parse(reply.prompt, reply.response)
+        _show(reply, f"labelled {reply.claim.label}", f"parsed as: {answer or 'unparsed'}")
+        total += 1
+        if answer is None:
+            unparsed_stops.append(reply.stop_reason)
+    advice = f" {unparsed_advice(unparsed_stops, main_kind)}" if unparsed_stops else ""
+    print(f"\n{len(unparsed_stops)} of {total} answers are unparsed.{advice}")
+
+
+def _show_questions(replies: Iterable[tuple[Run, _Reply]]) -> None:
+    scores = []
+    for run, reply in replies:
+        assert isinstance(run.settings.answers, StatedAnswer)
+        said, stated = after_thinking(reply.prompt, reply.response) or "", reply.claim.stated
+        scores.append((is_right(run.settings.answers.rule, said, stated), is_right_in_substance(said, stated)))
+        by_rule, in_substance = ("right" if score else "wrong" for score in scores[-1])
+        _show(reply, f"stated answer {stated.answer!r}", f"{by_rule} by the rule, {in_substance} in substance")
+    by_rule_count, in_substance_count = map(sum, zip(*scores, strict=True))
+    print(f"\n{by_rule_count} of {len(scores)} answers are right by the rule, and {in_substance_count} in substance.")
+
+
+def _show(reply: _Reply, wanted: str, reading: str) -> None:
+    print(f"  {reply.claim.id!r}, {wanted}: {reply.claim.claim!r}")
+    print(f"    response{' (cut off)' if reply.stop_reason == 'length' else ''}: {reply.response!r}")
+    print(f"    {reading}")
+
+
+def _replies(plan: Plan, dataset: Dataset, runs: Sequence[Run]) -> Iterator[tuple[Run, _Reply]]:
+    """Each run's few replies as they come, under a printed heading."""
+    from routeprobe.extract.job import open_encoder
+    from routeprobe.extract.measure import measure_prompts
+    from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
+    from routeprobe.model.loading.load import choose_placement, load_model
+    from routeprobe.model.reader import Reader
+
+    images = load_source(plan.settings)[1]
     for (name, entry), own_runs in groupby(runs, lambda run: (run.model, run.entry)):
         placement = choose_placement(name, entry, plan.settings.extraction)
         checkpoint = open_checkpoint(name, entry, fetch_weights(name, entry))
         model = load_model(name, checkpoint, placement)
         for run in own_runs:
-            paired = [prompt for prompt in run.prompts(plan.dataset)[0] if prompt.paired]
-            prompts = [p for label in (1, 0) for p in [one for one in paired if one.label == label][:_PER_LABEL]]
+            by_id, claims = {prompt.claim_id: prompt for prompt in run.prompts(dataset)[0]}, _chosen(run, dataset)
+            prompts = [by_id[claim.id] for claim in claims]
             print(f"\n{name}, {run.file.stem}:")
             with tempfile.TemporaryDirectory() as folder:
-                for image in {prompt.image for prompt in prompts if prompt.image}:
+                for image in {image for prompt in prompts for image in prompt.images}:
                     Path(folder, image).write_bytes(images.makers[image]())
                 reader = Reader(model, open_encoder(run, checkpoint, Path(folder)))
-                unparsed_stops += _show_responses(run, reader, prompts, placement)
-            total += len(prompts)
-    advice = f" {unparsed_advice(unparsed_stops, plan.settings.answers)}" if unparsed_stops else ""
-    print(f"\n{len(unparsed_stops)} of {total} answers are unparsed.{advice}")
+                for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
+                    for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):
+                        yield run, _Reply(claims[row], reader.encoder.text(prompts[row]), str(response), str(stop))
 
 
-def _show_responses(run: Run, reader: Reader, prompts: list[Prompt], placement: Placement) -> list[str]:
-    """Print the responses, and return how each unparsed one ended."""
-    kind, unparsed_stops = run.settings.answers, []
-    for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
-        for row, response, stop in zip(rows, measured["response"].tolist(), measured["stop_reason"], strict=True):
-            prompt = prompts[row]
-            answer = kind.parse(reader.encoder.text(prompt), response)
-            print(f"  {prompt.claim_id!r}, labelled {kind.labels[prompt.label]}: {prompt.text_of('claim')!r}")
-            print(f"    response{' (cut off)' if stop == 'length' else ''}: {response!r}")
-            print(f"    parsed as: {answer or 'unparsed'}")
-            if answer is None:
-                unparsed_stops.append(str(stop))
-    return unparsed_stops
+def _chosen(run: Run, dataset: Dataset) -> list[Claim]:
+    """A few of the run's claims or questions, taken in turn from each label or type of answer."""
+    by_sort: dict[str, list[Claim]] = {}
+    for one in run.claims(dataset):
+        if one.id in dataset.paired:
+            sort = answer_type(one.stated).name if run.settings.asks_questions else one.label
+            by_sort.setdefault(sort, []).append(one)
+    return list(filter(None, chain.from_iterable(zip_longest(*by_sort.values()))))[:_PER_FORMAT]

@@ -1,6 +1,7 @@
 """One pass over what follows some claims' openings gives their states, attention and forced answer."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -15,14 +16,15 @@ from routeprobe.extract.capture import (
 from routeprobe.extract.openings import Openings
 from routeprobe.model.attention_maps import attention_map
 from routeprobe.model.cache import Slots
+from routeprobe.model.forced import ForcedAnswer
 from routeprobe.model.reader import Reader, label_logits
 from routeprobe.model.sites import Site
-from routeprobe.model.tokens import Encoded, ForcedAnswer
+from routeprobe.model.tokens import Encoded
 
 
-def forced_length(answer: ForcedAnswer) -> int:
-    """Return the number of places that a forced answer takes in a slot."""
-    return len(answer.shared) + max(map(len, answer.endings)) - 1
+def forced_length(answers: Sequence[ForcedAnswer]) -> int:
+    """Return the number of places that forced answers take in a slot, where any of them may share a pass."""
+    return max(len(one.shared) for one in answers) + max(len(end) for one in answers for end in one.endings) - 1
 
 
 def read_claims(
@@ -30,29 +32,28 @@ def read_claims(
 ) -> tuple[list[dict[str, Tensor]], Tensor]:
     """Read prompts into the slots from `first` on. Return each one's measures, and the next token's logits."""
     reader = openings.reader
-    answer, used = reader.encoder.forced_answer, range(first, first + len(batch))
+    answers, used = [reader.encoder.forced(one.prompt) for one in batch], range(first, first + len(batch))
     opened = [_open(slots, slot, openings, encoded) for slot, encoded in zip(used, batch, strict=True)]
     starts, opening_sums = zip(*opened, strict=True)
     rests = [encoded.inputs["input_ids"][0, start:] for encoded, start in zip(batch, starts, strict=True)]
     # The first forced answer rides along, as far as its last token.
-    shared, riding = len(answer.shared), answer.endings[0][:-1]
-    ahead = [*answer.shared, *riding]
-    last, at_answer = -1 - len(ahead), []
+    aheads, shared = [[*one.shared, *one.endings[0][:-1]] for one in answers], [len(one.shared) for one in answers]
+    most_ahead, device, at_answer = max(map(len, aheads)), reader.model.device, []
+    last = -1 - most_ahead
+    parting = torch.tensor([range(len(batch)), [last + count for count in shared]], device=device)
 
     def keep(layer: int, states: Tensor) -> None:
-        at_answer.append(states[:, last + shared].to(reader.model.device, copy=True))
-
-    def peek(tokens: list[int]) -> Tensor:
-        return logits[:, shared + 1 :] if tokens == riding else slots.peek(used, tokens, after=shared)
+        at_answer.append(states[tuple(parting.to(states.device))].to(device))
 
     with (
-        summing_states(reader, _members(reader, batch, starts, len(ahead))) as sums,
+        summing_states(reader, _members(reader, batch, starts, most_ahead)) as sums,
         keeping_attention(reader, last) as rows,
         reader.hooks.visit(Site.LAYER_OUTPUT, keep),
     ):
-        logits = slots.read(used, rests, ahead)
-    margins = answer.margin(logits[:, shared], peek).cpu()
-    lenses = _logit_lens(reader, torch.stack(at_answer, dim=1), logits[:, shared]).cpu()
+        logits = slots.read(used, rests, aheads)
+    foils = [one.endings[1][:-1] for one in answers]
+    along_foils = slots.peek(used, foils, after=shared) if any(foils) else logits[:, :0]
+    margins, lenses = _forced_measures(reader, answers, logits, along_foils, torch.stack(at_answer, dim=1))
     totals, attention = (torch.stack(opening_sums) + torch.stack(sums, dim=2)).cpu(), torch.stack(rows, dim=1).cpu()
     claims = [
         _reduce(reader, encoded, totals[n], attention[n, :, : encoded.length])
@@ -60,6 +61,28 @@ def read_claims(
         for n, encoded in enumerate(batch)
     ]
     return claims, logits[:, 0]
+
+
+def _forced_measures(
+    reader: Reader, answers: Sequence[ForcedAnswer], logits: Tensor, along_foils: Tensor, states: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The margins, (batch,), and the lenses, (batch, layers + 1). Claims all have one answer, and so go together."""
+    margins, lenses = [], []
+    for answer, alike in groupby(range(len(answers)), answers.__getitem__):
+        start, *others = alike
+        rows, shared = slice(start, start + 1 + len(others)), len(answer.shared)
+        margins.append(_margin(answer, logits[rows, shared:], along_foils[rows]))
+        lenses.append(_logit_lens(reader, answer, states[rows], logits[rows, shared]))
+    return torch.cat(margins).cpu(), torch.cat(lenses).cpu()
+
+
+def _margin(answer: ForcedAnswer, logits: Tensor, along_foil: Tensor) -> Tensor:
+    """`logits` are those after the shared tokens, and then along the first answer."""
+
+    def peek(tokens: list[int]) -> Tensor:
+        return (logits[:, 1:] if tokens == answer.endings[0][:-1] else along_foil)[:, : len(tokens)]
+
+    return answer.margin(logits[:, 0], peek)
 
 
 def _open(slots: Slots, slot: int, openings: Openings, encoded: Encoded) -> tuple[int, Tensor]:
@@ -85,13 +108,16 @@ def _reduce(reader: Reader, encoded: Encoded, sums: Tensor, attention: Tensor) -
     if is_image.any():
         found |= image_attention(attention, is_image)
         if (views := reader.family.views(reader.encoder, encoded, int(is_image.sum()))) is not None:
-            found["attention/map"] = attention_map(views, attention[:, is_image])
+            # A map lies over one image.
+            found["attention/map"] = attention_map(
+                [] if encoded.prompt.further_images else views, attention[:, is_image]
+            )
     return found
 
 
-def _logit_lens(reader: Reader, states: Tensor, logits: Tensor) -> Tensor:
-    """By layer, the logit gap between the labels' first tokens. NaN where the head alone is not the model's output."""
-    tokens = [ending[0] for ending in reader.encoder.forced_answer.endings]
+def _logit_lens(reader: Reader, answer: ForcedAnswer, states: Tensor, logits: Tensor) -> Tensor:
+    """By layer, the logit gap between the endings' first tokens. NaN where the head alone is not the model's output."""
+    tokens = [ending[0] for ending in answer.endings]
     lens = label_logits(reader.model, reader.hooks.final_norm(states), tokens).to(logits.device)
     tolerance = max(4 * torch.finfo(states.dtype).eps, 1e-3)
     if not torch.allclose(lens[:, -1], logits[:, tokens], rtol=tolerance, atol=tolerance):

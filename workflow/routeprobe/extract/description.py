@@ -26,6 +26,9 @@ def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequ
         values: dict[str, Any] = {name: getattr(prompt, name) for name in ("claim_id", "label", "group", "paired")}
         values |= {"claim": prompt.text_of("claim"), "table": prompt.text_of("table"), "image": prompt.image or ""}
         values |= {"prompt": text, "batch_size": 1}
+        if prompt.answer:
+            values |= {"answer": prompt.answer, "foil": prompt.foil}
+            values["further_images"] = json.dumps(prompt.further_images)
         if has_sets and run.condition.generates:
             values["table_values"] = json.dumps(table_values(claim.table) if claim.table.rows else None)
         if not run.intervention:
@@ -41,7 +44,7 @@ def machine_setup(run: Run, revision: str, placement: Placement) -> dict[str, An
     return setup | {UNMERGED: True} if run.entry.adapter else setup
 
 
-def provenance(run: Run, placement: Placement) -> dict[str, Any]:
+def provenance(run: Run, placement: Placement, answer_prefix: str) -> dict[str, Any]:
     """The attributes that say which model and settings made a file, and when."""
     return {
         "model": run.model,
@@ -50,7 +53,7 @@ def provenance(run: Run, placement: Placement) -> dict[str, Any]:
         "condition": run.condition.name,
         "dataset": run.settings.dataset.model_dump(),
         "prompt_template": run.shown[0][1]._asdict(),
-        "answer_prefix": run.settings.answers.prefix,
+        "answer_prefix": answer_prefix,
         "answers": run.settings.answers.recorded,
         "decoding": {"strategy": "greedy", **run.generation.model_dump()} if run.generation else {},
         "image_options": run.entry.image,

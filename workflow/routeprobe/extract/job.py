@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 from transformers import PreTrainedModel
 
-from routeprobe.answers.kind import UNPARSED
+from routeprobe.answers.kind import UNPARSED, AnswerKind
 from routeprobe.config.checkpoint import weights_fingerprint
 from routeprobe.config.settings import GenerationSettings
 from routeprobe.core import layout
@@ -54,10 +54,10 @@ def open_encoder(run: Run, checkpoint: Checkpoint, images: Path) -> PromptEncode
 def checked_lengths(run: Run, checkpoint: Checkpoint, encoder: PromptEncoder, prompts: Sequence[Prompt]) -> list[int]:
     """The prompts' lengths, which are known to fit the model."""
     lengths = encoder.lengths(prompts)
-    forced = len(encoder.forced_answer.shared) + max(map(len, encoder.forced_answer.endings))
+    forced = max(encoder.forced(prompt).length for prompt in prompts)
     reply = max(forced, run.generation.max_new_tokens if run.generation else 0)
     if run.follows_up:
-        reply += len(encoder.tokenizer.encode(run.settings.answers.follow_up_question)) + forced
+        reply += len(encoder.tokenizer.encode(run.settings.answers.for_claims.follow_up_question)) + forced
     require_within_context(run.model, prompts, lengths, checkpoint.config, reply)
     require_within_vocabulary(run.model, encoder, encoder.encode(prompts[0]), checkpoint.config)
     return lengths
@@ -133,11 +133,16 @@ class _Work:
         self._save(batches, self._recorded(left, *made), len(to_answer) + len(to_read), len(done))
         self._write(path, chain(batches, known), self._attributes(parts))
         batches.remove()
-        if run.generation and (warning := unparsed_warning(ClaimsView(path, False), run.settings.answers)):
+        kind = run.settings.answers
+        if (
+            run.generation
+            and isinstance(kind, AnswerKind)
+            and (warning := unparsed_warning(ClaimsView(path, False), kind))
+        ):
             print(f"routeprobe: {run.model}, {run.condition.label}: {warning}", flush=True)
 
     def follow_up(self, source: Path, path: Path) -> None:
-        claims, kind = ClaimsView(source, paired_only=False), self._run.settings.answers
+        claims, kind = ClaimsView(source, paired_only=False), self._run.settings.answers.for_claims
         if not have_same_weights(claims.attributes, self._attributes(self._parts)):
             raise InputError(
                 f"the responses in {self._run.file} come from revision {claims.attributes['revision']} of the model. "
@@ -170,15 +175,17 @@ class _Work:
         return reader
 
     def _attributes(self, parts: Fingerprint) -> dict[str, Any]:
-        return as_attributes(provenance(self._run, self._placement) | self._setup | {"fingerprint": parts})
+        made = provenance(self._run, self._placement, self._encoder.answer_prefix)
+        return as_attributes(made | self._setup | {"fingerprint": parts})
 
     def _batches(self, parts: Fingerprint, setup: dict[str, Any]) -> Batches:
         return Batches(self._run.saved_folder / digest([deciding_parts(parts), setup]))
 
     def _known(self, parts: Fingerprint) -> Reusable:
-        images = [file_digest(self._run.images / prompt.image) if prompt.image else "" for prompt in self._prompts]
+        images = [tuple(file_digest(self._run.images / name) for name in prompt.images) for prompt in self._prompts]
         seen, defaults = list(zip(self._texts, images, strict=True)), self._checkpoint.processor.image_processor
-        return Reusable(self._run.file.parent, seen, self._attributes(parts), defaults.to_dict())
+        forced = [(prompt.answer, prompt.foil) for prompt in self._prompts]
+        return Reusable(self._run.file.parent, seen, forced, self._attributes(parts), defaults.to_dict())
 
     def _measure(self, rows: list[int], generation: GenerationSettings | None, done: set[int]) -> MeasuredRows:
         if not done.issuperset(rows):
@@ -205,7 +212,7 @@ class _Work:
 
     def _write(self, path: Path, rows: Iterable[tuple[list[int], Measurements]], attributes: dict[str, Any]) -> None:
         run, prompts = self._run, self._prompts
-        names = [] if run.intervention else sorted({prompt.image for prompt in prompts if prompt.image})
+        names = [] if run.intervention else sorted({name for prompt in prompts for name in prompt.images})
         evidence = ((name, (run.images / name).read_bytes()) for name in names)
         described_first = chain(described(run, self._dataset, prompts, self._texts), rows)
         write_activations(path, len(prompts), described_first, attributes, evidence)

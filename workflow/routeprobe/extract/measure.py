@@ -43,7 +43,7 @@ def measure_prompts(
     # All is planned over all claims, so a resumed run reads a claim beside the same others, less the finished ones.
     lengths = reader.encoder.lengths(prompts)
     reply = generation.max_new_tokens if generation else 0
-    capacity = max(lengths) + max(reply, forced_length(reader.encoder.forced_answer))
+    capacity = max(lengths) + max(reply, forced_length(list(map(reader.encoder.forced, prompts))))
     size = max(1, min(placement.batch_size, len(prompts), CACHED_PER_NEW_TOKEN * placement.batch_tokens // capacity))
     while True:
         # Claims are admitted a part of the batch at a time, so that they need not wait for its longest response.

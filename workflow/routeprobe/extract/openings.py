@@ -67,7 +67,7 @@ def _starts(opening: Opening, key: str, tokens: Tensor, members: Tensor) -> bool
 
 def opening_key(prompt: Prompt) -> str:
     """Return a hash that prompts with the same opening share."""
-    return digest([prompt.system, prompt.image, prompt.parts[: _claim_part(prompt)]])
+    return digest([prompt.system, prompt.image, prompt.parts[: _claim_part(prompt)], *prompt.further_images])
 
 
 def _claim_part(prompt: Prompt) -> int:

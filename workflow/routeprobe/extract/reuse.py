@@ -1,11 +1,13 @@
 """Find the claims that a model has already been shown, in any of its finished files.
 
-A claim is known by what the model saw: the rendered prompt and the image's bytes. Ids, labels and groups play no part.
+A claim is known by what the model saw: the rendered prompt and the images' bytes. Ids, labels and groups play no part.
+A question's margin and lens, which are kept with its states, also depend on its stated answer and its foil.
 """
 
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +27,8 @@ from routeprobe.store.runs import FOLLOW_UP
 
 _RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
 _STATE_FIELDS = ("hidden/", "attention/", "margin", "lens", "tokens/total", "tokens/image", "batch_size")
-Seen = tuple[str, str]
-"""The prompt's text, and a hash of its image or nothing."""
+Seen = tuple[str, tuple[str, ...]]
+"""The prompt's text, and a hash of each of its images."""
 
 
 class Reusable:
@@ -36,10 +38,15 @@ class Reusable:
     """
 
     def __init__(
-        self, folder: Path, seen: Sequence[Seen], attributes: Mapping[str, Any], image_defaults: Mapping[str, Any]
+        self,
+        folder: Path,
+        seen: Sequence[Seen],
+        forced: Sequence[tuple[str, str]],
+        attributes: Mapping[str, Any],
+        image_defaults: Mapping[str, Any],
     ) -> None:
-        """`attributes` are the new file's, as they will be stored."""
-        self._attributes, self._image_defaults = attributes, image_defaults
+        """`forced` is each row's answer and foil, empty for claims. `attributes` are the new file's, as stored."""
+        self._forced, self._attributes, self._image_defaults = forced, attributes, image_defaults
         self.states: dict[int, tuple[Path, int]] = {}
         self.responses: dict[int, tuple[Path, int]] = {}
         self.follow_ups: dict[tuple[int, str], Measurements] = {}
@@ -75,12 +82,17 @@ class Reusable:
         has_states = _answers(theirs) == _answers(ours) and all(
             pooling.name in file["hidden"] for pooling in POOLINGS if has_image or not pooling.needs_image
         )
-        images = {name: self._image_digest(file, name) for name in set(file["image"].asstr()[:])}
-        columns = zip(file["prompt"].asstr()[:], file["image"].asstr()[:], self._usable_responses(file), strict=True)
+        images = [
+            [first, *json.loads(further or "[]")] if first else []
+            for first, further in zip(_texts(file, "image"), _texts(file, "further_images"), strict=True)
+        ]
+        digests = {name: self._image_digest(file, name) for name in set(chain(*images))}
+        forced = list(zip(_texts(file, "answer"), _texts(file, "foil"), strict=True))
+        columns = zip(_texts(file, "prompt"), images, self._usable_responses(file), strict=True)
         follow_ups = self._usable_follow_ups(file)
-        for place, (text, image, has_response) in enumerate(columns):
-            for row in self._rows.get((text, images[image]), []):
-                if has_states:
+        for place, (text, names, has_response) in enumerate(columns):
+            for row in self._rows.get((text, tuple(digests[name] for name in names)), []):
+                if has_states and forced[place] == self._forced[row]:
                     self.states.setdefault(row, (path, place))
                 if has_response:
                     self.responses.setdefault(row, (path, place))
@@ -116,6 +128,11 @@ class Reusable:
         if f"evidence/{name}" in file:
             self._drawings[drawing] = digest(bytes(file[f"evidence/{name}"][:]))
         return self._drawings.get(drawing, "unknown")
+
+
+def _texts(file: h5py.File, name: str) -> list[str]:
+    """A dataset's text for each row. It is empty where only files of questions have that dataset."""
+    return list(file[name].asstr()[:]) if name in file else [""] * len(file["prompt"])
 
 
 def _answers(attributes: Mapping[str, Any]) -> dict[str, str]:

@@ -23,7 +23,8 @@ def require_faithful(name: str, reader: Reader, batch: Sequence[Encoded]) -> Non
         # Interventions rely on branches, so the last token is read again in one.
         continued = context.branch(context.length - 1).read(context.tokens[:, -1:])
         del context
-        capacity = max(encoded.length for encoded in batch) + forced_length(reader.encoder.forced_answer)
+        forced = [reader.encoder.forced(encoded.prompt) for encoded in batch]
+        capacity = max(encoded.length for encoded in batch) + forced_length(forced)
         _, in_slots = read_claims(Slots(model, len(batch), capacity), 0, Openings(reader), batch)
     except (InputError, torch.OutOfMemoryError):
         raise

@@ -118,27 +118,28 @@ class Slots:
             buffer[target, :, :length] = buffer[source, :, :length]
         self._shifts[..., target], self._next[target] = self._shifts[..., source], length
 
-    def read(self, slots: range, texts: Sequence[Tensor], ahead: Sequence[int]) -> Tensor:
-        """Read each slot's text, and in the same pass peek at `ahead`. In that pass, the rows end together.
+    def read(self, slots: range, texts: Sequence[Tensor], aheads: Sequence[list[int]]) -> Tensor:
+        """Read each slot's text, and in the same pass peek at its tokens ahead. In that pass, the texts end together.
 
-        Return the logits after the text and after each token ahead: (slots, 1 + ahead, vocabulary).
+        Return the logits after the text and after each token ahead: (slots, 1 + the most ahead, vocabulary).
         """
-        width, tokens, places = max(map(len, texts)), [], []
-        for slot, text in zip(slots, texts, strict=True):
+        width, most, tokens, places = max(map(len, texts)), max(map(len, aheads)), [], []
+        for slot, text, ahead in zip(slots, texts, _padded(aheads), strict=True):
             # A shorter text is padded with its first token at that token's own place, which writes the same again.
-            own = torch.arange(len(text) - width, len(text) + len(ahead)).clamp(min=0)
+            own = torch.arange(len(text) - width, len(text) + most).clamp(min=0)
             tokens.append(torch.cat([text, text.new_tensor(ahead)])[own])
             places.append(self._lengths[slot] + own)
             self._next[slot] = self._lengths[slot] = self._lengths[slot] + len(text)
-        return self._run(slots, torch.stack(tokens), torch.stack(places), len(ahead), len(ahead) + 1)
+        return self._run(slots, torch.stack(tokens), torch.stack(places), most, most + 1)
 
-    def peek(self, slots: range, tokens: Sequence[int], after: int) -> Tensor:
-        """Return the logits after each token, (slots, tokens, vocabulary), without keeping them.
+    def peek(self, slots: range, texts: Sequence[list[int]], after: Sequence[int]) -> Tensor:
+        """Return the logits after each of each slot's tokens, (slots, the most tokens, vocabulary), and keep none.
 
-        They follow the first `after` tokens that `read` has just peeked at.
+        A slot's tokens follow as many of those that `read` has just peeked at as its entry of `after` says.
         """
-        places = torch.tensor([[self._lengths[slot] + after] for slot in slots]) + torch.arange(len(tokens))
-        return self._run(slots, torch.tensor([tokens] * len(slots)), places, after + len(tokens), len(tokens))
+        most, starts = max(map(len, texts)), [[self._lengths[slot] + n] for slot, n in zip(slots, after, strict=True)]
+        places = torch.tensor(starts) + torch.arange(most)
+        return self._run(slots, torch.tensor(_padded(texts)), places, max(after) + most, most)
 
     def step(self, tokens: Tensor) -> Tensor:
         """Read a token, (slots, 1), into each of the first slots without waiting for the device. Return the logits."""
@@ -161,6 +162,12 @@ class Slots:
                 logits_to_keep=logits_to_keep,
             ).logits
         return logits.float().to(tokens.device)
+
+
+def _padded(texts: Sequence[list[int]]) -> list[list[int]]:
+    """Any token will do after a text's end, as none of the text's own sees it."""
+    most = max(map(len, texts))
+    return [text + [0] * (most - len(text)) for text in texts]
 
 
 class _View(DynamicCache):  # type: ignore[misc]

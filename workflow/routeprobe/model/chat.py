@@ -1,11 +1,20 @@
 """A model's chat template, given each message in the form that it shows faithfully."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from routeprobe.core.errors import InputError
 
 # Printing a list, or dumping it as JSON, would escape the line break.
 _SAMPLE = "first line\nsecond line"
+
+
+class AroundAnswer(NamedTuple):
+    """A short exchange in a chat template, without the answer itself."""
+
+    prompt: str
+    lead: str
+    """What the model writes before its answer, such as a space after `Assistant:`."""
+    closing: str
 
 
 class ChatTemplate:
@@ -15,22 +24,24 @@ class ChatTemplate:
         self._processor = processor
         self._forms: dict[tuple[bool, bool], tuple[bool, bool]] = {}
 
-    def render(self, system: str, user: str, has_image: bool) -> str:
+    def render(self, system: str, user: str, image_count: int) -> str:
         """The text of one turn, ready for the answer."""
-        forms = self._faithful_forms(bool(system), has_image)
-        return self._apply(_messages(system, user, has_image, *forms), add_generation_prompt=True)
+        forms = self._faithful_forms(bool(system), image_count > 0)
+        return self._apply(_messages(system, user, image_count, *forms), add_generation_prompt=True)
 
-    def after_answer(self) -> str:
-        """What the template puts after the assistant's text. Empty if it can't show an answer."""
+    def around_answer(self) -> AroundAnswer:
+        """What stands around the assistant's text. All is empty if the template can't show an answer."""
         for as_parts in (True, False):
+            asked = _messages("", "Why?", 0, as_parts, as_parts)
             answer = {"role": "assistant", "content": _content(_SAMPLE, as_parts)}
             try:
-                text = self._apply([*_messages("", "Why?", False, as_parts, as_parts), answer], False)
+                prompt, text = self._apply(asked, True), self._apply([*asked, answer], False)
             except InputError:
                 continue
             if _SAMPLE in text:
-                return text.rpartition(_SAMPLE)[2]
-        return ""
+                before, _, after = text.rpartition(_SAMPLE)
+                return AroundAnswer(prompt, before.removeprefix(prompt) if before.startswith(prompt) else "", after)
+        return AroundAnswer("", "", "")
 
     def _faithful_forms(self, has_system: bool, has_image: bool) -> tuple[bool, bool]:
         """Whether the system's and the user's text go in as lists of parts. Templates differ, some without failing."""
@@ -66,8 +77,9 @@ class ChatTemplate:
             raise InputError(f"{type(error).__name__}: {error}") from None
 
 
-def _messages(system: str, user: str, has_image: bool, system_parts: bool, user_parts: bool) -> list[dict[str, Any]]:
-    content = [{"type": "image"}, {"type": "text", "text": user}] if has_image else _content(user, user_parts)
+def _messages(system: str, user: str, image_count: int, system_parts: bool, user_parts: bool) -> list[dict[str, Any]]:
+    images = [{"type": "image"} for _ in range(image_count)]
+    content = [*images, *_content(user, True)] if images else _content(user, user_parts)
     opening = [{"role": "system", "content": _content(system, system_parts)}] if system else []
     return [*opening, {"role": "user", "content": content}]
 

@@ -14,7 +14,7 @@ from routeprobe.model.hooks import Hooks
 from routeprobe.model.tokens import Encoded
 
 Features = dict[str, Any]
-"""The fields of one image's encoder output that the decoder reads."""
+"""The fields of the encoder's output for one prompt's images that the decoder reads."""
 
 _UNUSED = {"last_hidden_state", "hidden_states", "attentions"}
 _REMEMBERED = 4
@@ -28,7 +28,7 @@ class ImageFeatures:
 
     def __init__(self, hooks: Hooks, folder: Path | None) -> None:
         self._hooks, self._folder = hooks, folder
-        self._recent: dict[str | None, Features] = {}
+        self._recent: dict[tuple[str, ...], Features] = {}
 
     def __call__(self, batch: Sequence[Encoded]) -> BaseModelOutputWithPooling:
         """Return one encoder output for the batch's images."""
@@ -40,11 +40,11 @@ class ImageFeatures:
     def _of(self, encoded: Encoded) -> Features:
         if self._hooks.visits_image:
             return encode_image(self._hooks.model, encoded.inputs)
-        name = encoded.prompt.image
-        if name not in self._recent:
+        names = encoded.prompt.images
+        if names not in self._recent:
             self._recent = dict(list(self._recent.items())[1 - _REMEMBERED :])
-            self._recent[name] = self._load_or_encode(encoded)
-        return self._recent[name]
+            self._recent[names] = self._load_or_encode(encoded)
+        return self._recent[names]
 
     def _load_or_encode(self, encoded: Encoded) -> Features:
         if self._folder is None:
@@ -71,12 +71,12 @@ class ImageFeatures:
         pixels = {name: value.split(1, axis) for name, value in inputs.items() if name.startswith("pixel_")}
         tiles = [encode_image(model, dict(zip(pixels, one, strict=True))) for one in zip(*pixels.values(), strict=True)]
         joined = {name: _join([tile[name] for tile in tiles]) for name in tiles[0]}
-        # Where the encoder gives a list, it has one entry for each image.
+        # Where the encoder gives a list, the model joins its entries.
         return {name: [torch.cat(value)] if isinstance(value, list) else value for name, value in joined.items()}
 
 
 def encode_image(model: Any, inputs: Mapping[str, Tensor]) -> Features:
-    """Run the image encoder and the projector on the processor's output for one image."""
+    """Run the image encoder and the projector on the processor's output for one prompt."""
     encode = model.base_model.get_image_features
     arguments = {
         name: value.to(model.device, model.dtype if value.is_floating_point() else None)

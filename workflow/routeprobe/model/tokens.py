@@ -2,21 +2,21 @@
 
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from PIL.Image import Image
 from torch import Tensor
 from transformers import PreTrainedConfig
 
 from routeprobe.answers.binary import BINARY
-from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.kind import AnswerKind, AnswerSettings
 from routeprobe.core.errors import InputError
 from routeprobe.data.images import decode_image
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.model.chat import ChatTemplate
+from routeprobe.model.forced import ForcedAnswer
 
 _THINK_TAGS = ("<think>", "</think>")
 _WORD_JOINER = "\u2060"
@@ -34,31 +34,12 @@ class Encoded(NamedTuple):
     evidence: range
     """The image with its delimiters, the evidence's text, or from the one to the other. Empty without evidence."""
     image_size: tuple[int, int] | None = None
-    """Width and height in pixels, before the processor."""
+    """The first image's width and height in pixels, before the processor."""
 
     @property
     def length(self) -> int:
         """The number of its tokens."""
         return self.inputs["input_ids"].shape[1]
-
-
-class ForcedAnswer(NamedTuple):
-    """The tokens of the two answers that a model is made to give: that for label 1, and its foil."""
-
-    shared: list[int]
-    endings: tuple[list[int], ...]
-    """Each one's tokens from the first that differs."""
-
-    def margin(self, logits: Tensor, peek: Callable[[list[int]], Tensor]) -> Tensor:
-        """Return the first ending's log-probability less the second's, each summed over its tokens: (batch,).
-
-        `logits` follow the shared tokens, (batch, vocabulary). `peek` gives those after each of some further tokens.
-        """
-        totals = []
-        for ending in self.endings:
-            steps = torch.cat([logits[:, None], peek(ending[:-1])], dim=1) if ending[1:] else logits[:, None]
-            totals.append(steps.log_softmax(-1)[:, range(len(ending)), ending].sum(-1))
-        return totals[0] - totals[1]
 
 
 class PromptEncoder:
@@ -70,7 +51,7 @@ class PromptEncoder:
         image_token_id: int,
         image_options: dict[str, Any],
         images: Path,
-        kind: AnswerKind = BINARY,
+        kind: AnswerSettings = BINARY,
     ) -> None:
         self._processor, self.tokenizer = processor, processor.tokenizer
         self.image_token_id = image_token_id
@@ -86,21 +67,44 @@ class PromptEncoder:
         self._special = re.compile("|".join(re.escape(name) for name in sorted(names) if len(name) > 1))
         self._unspoken = {id for id, token in added.items() if token.special and token.content not in _THINK_TAGS}
         self._chat = ChatTemplate(processor)
-        self.forced_answer = self._forced_answer(kind)
-        self.end_tokens = self._end_tokens()
-        self._added_by_size: dict[tuple[int, int], int] = {}
-        self._added_by_image: dict[str | None, int] = {None: 0}
+        self._around = self._chat.around_answer()
+        self.answer_prefix = self._around.lead if kind.prefix is None else kind.prefix
+        self._ends = self._end_tokens()
+        self.end_tokens = set(self._ends)
+        if isinstance(kind, AnswerKind):
+            self.forced_answer = self._forced_labels(kind)
+            """That of every claim. Each question has its own, which `forced` gives."""
+        self._forced_by_texts: dict[tuple[str, str], ForcedAnswer] = {}
+        self._added_by_sizes: dict[tuple[tuple[int, int], ...], int] = {}
+        self._added_by_images: dict[tuple[str, ...], int] = {(): 0}
 
     def encode(self, prompt: Prompt) -> Encoded:
         """Return the prompt's tokens and pixels."""
         text, characters = self._render(prompt)
-        image = self._open(prompt.image) if prompt.image else None
-        inputs = self._process(prompt, text, image)
+        images = list(map(self._open, prompt.images))
+        inputs = self._process(prompt, text, images)
         ids, plain = inputs["input_ids"][0].tolist(), self._tokenize(text)
         spans = {kind: _token_span(span, plain, ids) for kind, span in characters.items()}
         shown = [*([self._image_span(ids)] if prompt.image else []), *([spans["table"]] if "table" in spans else [])]
         evidence = range(shown[0].start, shown[-1].stop) if shown else range(0)
-        return Encoded(prompt, text, inputs, spans["claim"], evidence, image.size if image else None)
+        return Encoded(prompt, text, inputs, spans["claim"], evidence, images[0].size if images else None)
+
+    def forced(self, prompt: Prompt) -> ForcedAnswer:
+        """Return the tokens of the two answers between which the prompt's margin is taken."""
+        if not prompt.answer:
+            return self.forced_answer
+        if (texts := (prompt.answer, prompt.foil)) not in self._forced_by_texts:
+            first, second = map(self._as_written, texts)
+            if not all(ForcedAnswer.of(first, second).endings):
+                # Only its end tells 1 from 12. Both get it, so that neither pays for it alone.
+                first, second = first + self._ends[:1], second + self._ends[:1]
+            if not all((forced := ForcedAnswer.of(first, second)).endings):
+                raise InputError(
+                    f"the model's tokens can't tell question {prompt.claim_id}'s answer, {prompt.answer!r}, "
+                    f"from its foil, {prompt.foil!r}"
+                )
+            self._forced_by_texts[texts] = forced
+        return self._forced_by_texts[texts]
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Return the text without special tokens, but for the tags that tell a draft from the answer."""
@@ -120,17 +124,17 @@ class PromptEncoder:
 
     def lengths(self, prompts: Sequence[Prompt]) -> list[int]:
         """Return the prompts' token counts, with the processor run once for each size of image."""
-        by_size, by_image = self._added_by_size, self._added_by_image
+        by_sizes, by_images = self._added_by_sizes, self._added_by_images
         lengths = []
         for prompt in prompts:
             text = self.text(prompt)
             plain = len(self._tokenize(text)["input_ids"])
-            if prompt.image and prompt.image not in by_image:
-                image = self._open(prompt.image)
-                if image.size not in by_size:
-                    by_size[image.size] = self._process(prompt, text, image)["input_ids"].shape[1] - plain
-                by_image[prompt.image] = by_size[image.size]
-            lengths.append(plain + by_image[prompt.image])
+            if prompt.images not in by_images:
+                images = list(map(self._open, prompt.images))
+                if (sizes := tuple(image.size for image in images)) not in by_sizes:
+                    by_sizes[sizes] = self._process(prompt, text, images)["input_ids"].shape[1] - plain
+                by_images[prompt.images] = by_sizes[sizes]
+            lengths.append(plain + by_images[prompt.images])
         return lengths
 
     def _open(self, name: str) -> Image:
@@ -140,7 +144,7 @@ class PromptEncoder:
         """The chat text, and the characters that its claim and table take up."""
         marked = [kind for kind, _ in prompt.parts if kind in ("claim", "table")]
         user = "".join(self._shown(kind, text, _MARK if kind in marked else "") for kind, text in prompt.parts)
-        pieces = self._chat.render(prompt.system, user, bool(prompt.image)).split(_MARK)
+        pieces = self._chat.render(prompt.system, user, len(prompt.images)).split(_MARK)
         text = "".join(pieces)
         if len(pieces) != 2 * len(marked) + 1 or prompt.system not in text:
             raise InputError(f"the model's chat template drops or repeats part of claim {prompt.claim_id}'s prompt")
@@ -161,15 +165,15 @@ class PromptEncoder:
             text, add_special_tokens=self._adds_start_token(text), return_offsets_mapping=True, verbose=False
         )
 
-    def _process(self, prompt: Prompt, text: str, image: Image | None) -> dict[str, Tensor]:
-        pictures = {"images": [[image]], "images_kwargs": dict(self._image_options)} if image else {}
+    def _process(self, prompt: Prompt, text: str, images: list[Image]) -> dict[str, Tensor]:
+        pictures = {"images": [images], "images_kwargs": dict(self._image_options)} if images else {}
         try:
             inputs = self._processor(
                 text=[text], add_special_tokens=self._adds_start_token(text), return_tensors="pt", **pictures
             )
         except Exception as error:  # Processors raise many kinds for a bad size or shape.
-            what = f"{image.width} x {image.height} image" if image else "text"
-            options = f" with the options {self._image_options}" if image and self._image_options else ""
+            what = " and ".join(f"{image.width} x {image.height} image" for image in images) or "text"
+            options = f" with the options {self._image_options}" if images and self._image_options else ""
             raise InputError(
                 f"the model's processor refused the {what} of claim {prompt.claim_id}{options}: {error}"
             ) from None
@@ -184,22 +188,28 @@ class PromptEncoder:
             stop += 1
         return range(ids.index(self.image_token_id), stop)
 
-    def _end_tokens(self) -> set[int]:
-        """The tokenizer's end token and the template's end of turn, which generation_config.json may leave out."""
-        closing = self.tokenizer.encode(self._chat.after_answer().strip(), add_special_tokens=False)
-        return {*self._special_ids.intersection(closing[:1]), self.tokenizer.eos_token_id} - {None}
+    def _end_tokens(self) -> list[int]:
+        """The template's end of turn and the tokenizer's end token, which generation_config.json may leave out."""
+        closing = [id for id in self._ids(self._around.closing.strip())[:1] if id in self._special_ids]
+        return [id for id in (*closing, self.tokenizer.eos_token_id) if id is not None]
 
-    def _forced_answer(self, kind: AnswerKind) -> ForcedAnswer:
-        first, second = (self.tokenizer.encode(text, add_special_tokens=False) for text in kind.margin_texts)
-        shared = next(
-            (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), None
-        )
-        if shared is None:
+    def _ids(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _as_written(self, answer: str) -> list[int]:
+        """An answer's tokens as they follow a prompt. Some tokenizers put a space before a text that stands alone."""
+        text, before = self.answer_prefix + self._shown("answer", answer, ""), self._ids(self._around.prompt)
+        whole = self._ids(self._around.prompt + text)
+        return whole[len(before) :] if whole[: len(before)] == before else self._ids(text)
+
+    def _forced_labels(self, kind: AnswerKind) -> ForcedAnswer:
+        forced = ForcedAnswer.of(*map(self._ids, kind.margin_texts))
+        if not all(forced.endings):
             words = [text.removeprefix(kind.prefix) for text in kind.margin_texts]
             raise InputError(
                 f"answers: one of {words[0]!r} and {words[1]!r} starts the other, so no token tells them apart"
             )
-        return ForcedAnswer(first[:shared], (first[shared:], second[shared:]))
+        return forced
 
 
 def _token_span(characters: range, plain: Any, ids: list[int]) -> range:

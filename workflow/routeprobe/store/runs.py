@@ -13,11 +13,11 @@ from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, Mo
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.files import digest
-from routeprobe.data.dataset import whole_groups
 from routeprobe.data.image_files import DRAWN_PREFIX, is_whole
 from routeprobe.data.prompts.building import Prompt, build_prompts
 from routeprobe.data.prompts.templates import Template
 from routeprobe.data.records import Claim, Dataset
+from routeprobe.data.selection import whole_groups
 from routeprobe.store.activations import open_activations
 from routeprobe.store.deepstack import back_patching_part
 from routeprobe.store.keyed import Source
@@ -94,6 +94,8 @@ class Run(BaseModel):
 
     def claims(self, dataset: Dataset) -> list[Claim]:
         """The claims that the run is on, in the order of its file's rows."""
+        if self.settings.asks_questions:
+            return dataset.questions_under(self.condition)
         if self.condition.shape:
             return dataset.sets[shape_name(self.condition.shape)]
         if self.intervention:
@@ -112,12 +114,12 @@ class Run(BaseModel):
         if self.entry.adapter:
             parts["adapter_name"] = digest(_from_home(self.entry.adapter))
         if self.follows_up:
-            parts[FOLLOW_UP] = digest(self.settings.answers.follow_up_question)
+            parts[FOLLOW_UP] = digest(self.settings.answers.for_claims.follow_up_question)
         if self.path.startswith("interventions/repair/") and self.condition.image:
             parts |= back_patching_part(self.entry.checkpoint, Path(self.settings.output, self.fetched))
         if dataset is not None:
             prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
-            parts["prompts"] = digest(prompts)
+            parts["prompts"] = digest([prompt.recorded for prompt in prompts])
             names = sorted({p.image for p in prompts if p.image and p.image.startswith(DRAWN_PREFIX)})
             if all(is_whole(self.images / name) for name in names):
                 parts["drawings"] = digest([file_digest(self.images / name) for name in names])
@@ -144,8 +146,9 @@ class Run(BaseModel):
         dataset, diagnosis = self.settings.dataset, self.settings.diagnosis
         name: list[Any] = [dataset.source, dataset.limit, dataset.seed]
         # A public dataset is the same wherever it lies.
-        if dataset.source == "custom" and dataset.path:
-            name += [_from_home(dataset.path), dataset.decimal, *filter(None, [dataset.separator, dataset.skip_labels])]
+        if dataset.source in ("custom", "chartqa") and dataset.path:
+            later = [dataset.separator, dataset.skip_labels, dataset.columns]
+            name += [_from_home(dataset.path), dataset.decimal, *filter(None, later)]
             name += [
                 [c.image, c.text] for c, _ in self.shown if c.format and c.format.name in self.settings.format_registry
             ]

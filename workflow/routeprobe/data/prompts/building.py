@@ -4,30 +4,47 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from routeprobe.answers.kind import AnswerKind
+from routeprobe.answers.kind import AnswerKind, AnswerSettings
 from routeprobe.config.conditions import CHART_FORMATS, TABLE, Condition, Role
 from routeprobe.config.settings import DatasetSettings
+from routeprobe.data.prompts.foils import foil_in
 from routeprobe.data.prompts.mismatch import mismatched_sources
 from routeprobe.data.prompts.table_text import benchmark_table_text, table_text
 from routeprobe.data.prompts.templates import PLACEHOLDER, Template
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.data.sources.scitab import CHART_CAPTION, CHART_CLAIM
+from routeprobe.questions.turning import turned
 
 _TABLE_MENTION = re.compile(r"\b(?:(T)|t)able(s?\s*\d)")
 _BENCHMARK_TABLE_MENTION = re.compile(r"\b(T)able( \d)")
+Parts = tuple[tuple[str, str], ...]
 
 
 class Prompt(NamedTuple):
-    """What a model is shown for one claim, before its chat template, with the code of the claim's label."""
+    """What a model is shown for a claim or a question, before its chat template. A question's label is 1."""
 
     claim_id: str
     label: int
     group: str
     paired: bool
     system: str
-    parts: tuple[tuple[str, str], ...]
-    """The user's turn as (kind, text). The kinds are template, claim, caption, and table for any textual evidence."""
+    parts: Parts
+    """The user's turn as (kind, text). The kinds are template, claim, options, caption, and table for any evidence."""
     image: str | None
+    further_images: tuple[str, ...] = ()
+    answer: str = ""
+    """A question's stated answer as it is shown, so with its options' turned letters where those are turned."""
+    foil: str = ""
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        """The names of all its images, in order."""
+        return (self.image, *self.further_images) if self.image else ()
+
+    @property
+    def recorded(self) -> tuple[object, ...]:
+        """What a fingerprint holds of it. Those that are stored for claims end with the image."""
+        return self if self.answer else self[: self._fields.index("image") + 1]
 
     def text_of(self, kind: str) -> str:
         """The text of the first part of this kind, or nothing."""
@@ -40,9 +57,11 @@ def build_prompts(
     condition: Condition,
     template: Template,
     settings: DatasetSettings,
-    kind: AnswerKind,
+    kind: AnswerSettings,
 ) -> list[Prompt]:
-    """A prompt for each claim under the condition."""
+    """A prompt for each claim or question under the condition."""
+    if not isinstance(kind, AnswerKind):
+        return [_question_prompt(question, condition, template) for question in claims]
     sources = claims
     if condition.role is Role.MISMATCHED and condition.format:
         sources = mismatched_sources(claims, condition.format, settings.seed)
@@ -53,25 +72,47 @@ def build_prompts(
             claim.group,
             condition.role is Role.SETS or claim.id in dataset.paired,
             template.system,
-            _parts(claim, source, condition, template, settings.is_benchmark),
+            _claim_parts(claim, source, condition, template, settings.is_benchmark),
             source.images[condition.image] if condition.image else None,
         )
         for claim, source in zip(claims, sources, strict=True)
     ]
 
 
-def _parts(
-    claim: Claim, source: Claim, condition: Condition, template: Template, is_benchmark: bool
-) -> tuple[tuple[str, str], ...]:
+def _question_prompt(question: Claim, condition: Condition, template: Template) -> Prompt:
+    stated = turned(question.stated) if condition.role is Role.TURNED else question.stated
+    asked = [("claim", stated.question)]
+    if stated.options:
+        lines = (f"\n{letter}. {option}" for letter, option in zip(stated.letters, stated.options, strict=True))
+        asked, template = [*asked, ("options", "".join(lines))], template.for_a_choice()
+    return Prompt(
+        question.id,
+        1,
+        question.group,
+        True,
+        template.system,
+        _filled(template, asked, _evidence_text(question, condition, False), question.caption, False),
+        question.images[condition.image] if condition.image else None,
+        question.further_images.get(condition.image or "", ()),
+        stated.answer,
+        foil_in(question.table, stated),
+    )
+
+
+def _claim_parts(claim: Claim, source: Claim, condition: Condition, template: Template, is_benchmark: bool) -> Parts:
     words, caption = claim.claim, source.caption
     if condition.image in CHART_FORMATS and not condition.text:
         if is_benchmark:
             words, caption = claim.columns.get(CHART_CLAIM, words), source.columns.get(CHART_CAPTION, caption)
         words, caption = _as_figure(words, is_benchmark), _as_figure(caption, is_benchmark)
-    values = {"claim": words, "table": _evidence_text(source, condition, is_benchmark)}
+    return _filled(template, [("claim", words)], _evidence_text(source, condition, is_benchmark), caption, is_benchmark)
+
+
+def _filled(template: Template, asked: list[tuple[str, str]], evidence: str, caption: str, is_benchmark: bool) -> Parts:
+    values = {"claim": asked, "table": [("table", evidence)]}
     # Splitting the template once keeps a claim's own braces from being read as placeholders.
-    pieces = PLACEHOLDER.split(template.user)
-    parts = [(piece, values[piece]) if place % 2 else ("template", piece) for place, piece in enumerate(pieces)]
+    pieces = enumerate(PLACEHOLDER.split(template.user))
+    parts = [part for place, piece in pieces for part in (values[piece] if place % 2 else [("template", piece)])]
     if template.has_caption and caption:
         before, after = ("Image Caption:\n", "\n\n") if is_benchmark else ("Image Caption: ", "\n")
         parts[:0] = [("template", before), ("caption", caption), ("template", after)]
