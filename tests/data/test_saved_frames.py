@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import re
 
 import numpy as np
@@ -11,28 +10,13 @@ import pyarrow as pa
 import pytest
 import yaml
 from helpers import inline_claims, run_models, tiny_config, write_json
-from PIL import Image
-from pyarrow import parquet
+from hub_files import IMAGE, picture, save_dataset
 
 from routeprobe import read_claims
 from routeprobe.commands.preview import write_preview
 from routeprobe.config.parse import parse_settings
 from routeprobe.data.dataset import load_source
 from routeprobe.data.sources.custom import ReadOptions, read_claims_file
-
-IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-
-
-def save_dataset(path, columns, **classes):
-    features = {name: {"names": names, "_type": "ClassLabel"} for name, names in classes.items()}
-    about = {"huggingface": json.dumps({"info": {"features": features}})}
-    parquet.write_table(pa.table(columns).replace_schema_metadata(about), path)
-    return path
-
-
-def picture(shade, format="PNG"):
-    Image.new("RGB", (40, 30), (shade, 0, 0)).save(content := io.BytesIO(), format)
-    return content.getvalue()
 
 
 def lines_of(frame, path):

@@ -50,6 +50,17 @@ class StoredImage(str):
         return cell
 
 
+class StoredImages(str):
+    """The text of a cell that holds several images, each as a `StoredImage` or as its path."""
+
+    images: list[str]
+
+    def __new__(cls, images: list[str]) -> Self:
+        cell = super().__new__(cls, f"<{len(images)} images>")
+        cell.images = images
+        return cell
+
+
 def strip_markup(text: str) -> str:
     """The text without SciTab's marks for bold, italic and empty cells, and with single spaces."""
     return " ".join(_MARKUP.sub("", text).split())

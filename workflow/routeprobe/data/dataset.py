@@ -40,7 +40,7 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
         )
     if settings.dataset.limit is not None:
         claims = paired = whole_groups(paired, settings.dataset.limit, settings.dataset.seed)
-    _require_both_labels(paired, table_only, settings.answers.labels)
+    _require_both_labels(paired, table_only, settings.answers.for_claims.labels)
     require_few_slices(paired, settings.slices)
 
     problems: list[str] = []
@@ -111,7 +111,7 @@ def _add_sets(dataset: Dataset, settings: Settings, formats: Sequence[Format], i
     tables = list({claim.table for claim in dataset.claims} - {NO_TABLE})
     count, (skill,) = settings.diagnosis.sets, settings.diagnosis.skills
     for shape in settings.diagnosis.shape:
-        claims = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.labels).claims
+        claims = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.for_claims.labels).claims
         dataset.sets[shape_name(shape)] = [_with_image_names(claim, formats, images, []) for claim in claims]
 
 

@@ -1,6 +1,7 @@
 """Turn a source of questions, and the logs of answers to them, into one `Dataset`."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
 
 from routeprobe.config.conditions import CHART_FORMATS, Format
 from routeprobe.config.parse import with_variants
@@ -30,11 +31,13 @@ def load_questions(settings: Settings) -> tuple[Dataset, ImageFiles]:
 
     images = ImageFiles(read_image)
     lacking = {one.id: reasons for one in questions if (reasons := dict(_lacks(one, formats, images)))}
-    table_only = {id: "; ".join(f"{name}: {why}" for name, why in reasons.items()) for id, reasons in lacking.items()}
+    table_only = {
+        id: "; ".join(f"{name}, as {why}" for name, why in reasons.items()) for id, reasons in lacking.items()
+    }
     if formats and all(len(lacking.get(one.id, ())) == len(formats) for one in questions):
         raise InputError(
-            f"no question has the evidence for any of `formats`, so a model has nothing to read. For question "
-            f"{questions[0].id}, {table_only[questions[0].id]}."
+            "no question has the evidence for any of `formats`, so a model has nothing to read. Question "
+            f"{questions[0].id} lacks {table_only[questions[0].id]}. {' '.join(notes)}".rstrip()
         )
     problems: list[str] = []
     named = [
@@ -43,8 +46,8 @@ def load_questions(settings: Settings) -> tuple[Dataset, ImageFiles]:
     ]
     raise_if_any("some images can't be used", problems)
     notes += _evidence_notes(named, formats, lacking)
-    dataset = Dataset(claims=named, paired={one.id for one in named}, table_only=table_only, logs=logs, notes=notes)
-    return dataset, images
+    ids = {one.id for one in named}
+    return Dataset(claims=named, paired=ids, table_only=table_only, has_questions=True, logs=logs, notes=notes), images
 
 
 def _only_of(questions: Sequence[Claim], name: str, log: Log) -> Log:
@@ -95,7 +98,9 @@ def _with_image_names(question: Claim, formats: Sequence[Format], images: ImageF
                 further[image] = tuple(map(images.copied, others))
         except InputError as error:
             problems.append(str(error))
-    return question.model_copy(update={"images": first, "further_images": further})
+    # An image inside the dataset's own file has no name, and its reference ends with its digest in angle brackets.
+    sources = tuple(dict.fromkeys(PureWindowsPath(one).name for one in question.all_images if not one.endswith(">")))
+    return question.model_copy(update={"images": first, "further_images": further, "image_sources": sources})
 
 
 def _evidence_notes(

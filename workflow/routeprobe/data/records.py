@@ -39,10 +39,19 @@ class Claim(BaseModel):
     """By chart format or column: the source's own path, or in a `Dataset` the file's name in the image folder."""
     further_images: dict[str, tuple[str, ...]] = {}
     """Where a question has several images in one format or column, those after the first."""
+    image_sources: tuple[str, ...] = ()
+    """The names, without folders, that a question's source gives its images. They are kept where none is opened."""
     options: tuple[str, ...] = ()
     """A choice's options. Its label is the right one's letter."""
     also_right: tuple[str, ...] = ()
     """Further answers that the dataset accepts."""
+    hint: str = ""
+    """Context that a benchmark puts before its question, under every condition."""
+
+    @property
+    def with_hint(self) -> str:
+        """A question's text after its hint, as lmms-eval shows the two."""
+        return f"Context: {self.hint}\n{self.claim}" if self.hint else self.claim
 
     @property
     def all_images(self) -> list[str]:
@@ -80,6 +89,7 @@ class Dataset(BaseModel):
     """By shape, the claims of the sets that are drawn for the diagnosis. Empty where it uses the study's own."""
     has_own_sets: bool = Field(default=False, validation_alias=AliasChoices("has_own_sets", "is_counterbalanced"))
     """Whether enough of the paired claims are in whole counterbalanced sets for those to be diagnosed."""
+    has_questions: bool = False
     logs: dict[str, Log] = {}
     """By the name that `responses` gives each."""
     notes: list[str] = []

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from routeprobe.core.errors import InputError
-from routeprobe.data.cells import StoredImage, is_year, read_number
+from routeprobe.data.cells import StoredImage, StoredImages, is_year, read_number
 from routeprobe.data.tables.rows import Limits
 from routeprobe.data.tables.shown_values import shown
 
@@ -126,7 +126,7 @@ def _image_columns(path: Path, file: ParquetFile, names: list[str]) -> list[Colu
     def cell(value: object) -> str:
         nonlocal size
         if isinstance(value, list) and value:
-            return cell(value[0]) if len(value) == 1 else f"<{len(value)} images>"
+            return cell(value[0]) if len(value) == 1 else StoredImages(list(map(cell, value)))
         if isinstance(value, dict):
             return cell(value["bytes"]) or shown(value.get("path"))
         if not isinstance(value, bytes) or not value:

@@ -10,6 +10,7 @@ from routeprobe.data.tables.rows import Limits, Row, filled_rows
 
 SUFFIXES = (".xlsx", ".xlsm", ".parquet")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_PARQUET, _WORKBOOK = "a Parquet file", "an Excel workbook, or it has a password"
 
 
 def read_typed(path: Path, limits: Limits, has_row_labels: bool) -> tuple[list[Row], list[str]]:
@@ -18,12 +19,25 @@ def read_typed(path: Path, limits: Limits, has_row_labels: bool) -> tuple[list[R
     if path.suffix.lower() == ".parquet":
         from routeprobe.data.tables.parquet_files import parquet_lines
 
-        with _as_input_error(path, "a Parquet file"):
+        with _as_input_error(path, _PARQUET):
             return filled_rows(path, parquet_lines(path, limits, has_row_labels), limits), []
     from routeprobe.data.tables.workbooks import first_sheet
 
-    with _as_input_error(path, "an Excel workbook, or it has a password"):
+    with _as_input_error(path, _WORKBOOK):
         return first_sheet(path, limits)
+
+
+def first_rows(path: Path, limits: Limits, count: int) -> list[list[str]]:
+    """A Parquet file's header, or so many of a workbook's first rows. The rest is not read."""
+    if path.suffix.lower() == ".parquet":
+        from pyarrow.parquet import read_schema
+
+        with _as_input_error(path, _PARQUET):
+            return [read_schema(path).names]
+    from routeprobe.data.tables.workbooks import top_rows
+
+    with _as_input_error(path, _WORKBOOK):
+        return top_rows(path, limits, count)
 
 
 @contextmanager

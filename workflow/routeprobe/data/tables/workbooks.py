@@ -20,8 +20,7 @@ _MERGED = re.compile(rb"""mergeCell\s+ref=["']([$\w]+:[$\w]+)""")
 
 def first_sheet(path: Path, limits: Limits) -> tuple[list[Row], list[str]]:
     """The rows of the first visible sheet that holds anything, and a note if other sheets follow it."""
-    with zipfile.ZipFile(path) as archive:
-        limits.check(path, size=sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml")))
+    _require_small(path, limits)
     with (
         closing(load_workbook(path, read_only=True, data_only=True)) as values,
         closing(load_workbook(path, read_only=True)) as formulas,
@@ -36,6 +35,23 @@ def first_sheet(path: Path, limits: Limits) -> tuple[list[Row], list[str]]:
                 notes = [f"{path} has further sheets, and only {quoted(name)} was read."] if name != names[-1] else []
                 return rows, notes
     return [], []
+
+
+def top_rows(path: Path, limits: Limits, count: int) -> list[list[str]]:
+    """So many rows from the top of that sheet."""
+    _require_small(path, limits)
+    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+            sheet.reset_dimensions()
+            rows = [list(map(shown, values)) for values in sheet.iter_rows(max_row=count, values_only=True)]
+            if any(map(any, rows)):
+                return rows
+    return []
+
+
+def _require_small(path: Path, limits: Limits) -> None:
+    with zipfile.ZipFile(path) as archive:
+        limits.check(path, size=sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml")))
 
 
 def _lines(path: Path, name: str, values: Workbook, formulas: Workbook) -> Iterator[list[str]]:

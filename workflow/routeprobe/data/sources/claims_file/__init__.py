@@ -1,1 +1,1 @@
-"""The parts of reading a user's claims file, which `custom` puts together."""
+"""The parts of reading a user's file of claims or questions, which `reader` puts together."""

@@ -1,6 +1,5 @@
 """The tables and images that a claims file names or holds."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from routeprobe.core.errors import InputError, quoted
@@ -10,8 +9,8 @@ from routeprobe.data.images import open_header, require_small
 from routeprobe.data.records import NO_TABLE, Table
 from routeprobe.data.sources.claims_file.columns import INLINE_TABLE
 from routeprobe.data.sources.claims_file.options import ReadOptions
-from routeprobe.data.sources.claims_file.printed_lists import parse_printed_list
-from routeprobe.data.sources.claims_file.values import as_text, parse_json
+from routeprobe.data.sources.claims_file.printed_lists import parse_list
+from routeprobe.data.sources.claims_file.values import as_text
 from routeprobe.data.tables.findings import Findings, without_particulars
 from routeprobe.data.tables.reading import MAX_TABLE_CELLS, checked_table, table_file_layout
 from routeprobe.data.tables.rows import Row
@@ -64,8 +63,9 @@ class Evidence:
         return None
 
     def _stored_image(self, where: str, cell: StoredImage) -> str:
-        if self._first_use.setdefault(cell, where) == where:
-            self.stored_images[where], self.image_digests[where] = cell.content, digest(cell.content)
+        if cell not in self._first_use:
+            reference = self._first_use[cell] = f"{where} {cell}"
+            self.stored_images[reference], self.image_digests[reference] = cell.content, digest(cell.content)
             try:
                 require_small(len(cell.content), "it")
                 open_header(cell.content, "it")
@@ -123,13 +123,8 @@ class Evidence:
         """A field's list, which a CSV file holds as text. An ellipsis where that text can't be read."""
         if not isinstance(value, str):
             return value
-        if sum(map(value.count, ",[")) > 20 * MAX_TABLE_CELLS:  # Before it is parsed: there may be millions.
-            self._findings.problem(where, f"more than the limit of {MAX_TABLE_CELLS:,} cells")
-            return ...
-        with suppress(ValueError):
-            return parse_json(value)
         try:
-            return parse_printed_list(value, MAX_TABLE_CELLS)
+            return parse_list(value, MAX_TABLE_CELLS)
         except ValueError as error:
-            self._findings.problem(where, f"neither JSON nor a list as Python prints it: {error}")
+            self._findings.problem(where, str(error))
             return ...

@@ -1,6 +1,6 @@
 """What a study asks of a claims file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from routeprobe.answers.binary import BINARY
@@ -20,6 +20,9 @@ class ReadOptions(NamedTuple):
     charts: Sequence[str] = ()
     """The chart formats, each of which needs its own column or a table to draw."""
     kind: AnswerKind = BINARY
+    columns: Mapping[str, str] = {}
+    rule: str = ""
+    """For questions, the benchmark's rule."""
 
     @property
     def named_columns(self) -> list[str]:

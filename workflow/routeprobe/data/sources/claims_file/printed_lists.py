@@ -6,9 +6,11 @@
 import ast
 import re
 import warnings
+from contextlib import suppress
 from itertools import islice
 
 from routeprobe.data.cells import StoredNumber
+from routeprobe.data.sources.claims_file.values import parse_json
 
 _TOKEN = re.compile(
     r"""(?P<text>'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")
@@ -24,8 +26,19 @@ _TOKEN = re.compile(
 _MAX_DEPTH = 10
 
 
-def parse_printed_list(text: str, max_values: int) -> list[object]:
-    """The list, with its numbers as typed. A `ValueError` says why the text is none."""
+def parse_list(text: str, max_values: int) -> object:
+    """What the text holds as JSON or as a printed list, numbers as typed. A `ValueError` says why it is neither."""
+    if sum(map(text.count, ",[")) > 20 * max_values:  # Before it is parsed: there may be millions.
+        raise ValueError(f"more than the limit of {max_values:,} cells")
+    with suppress(ValueError):
+        return parse_json(text)
+    try:
+        return _parse_printed(text, max_values)
+    except ValueError as error:
+        raise ValueError(f"neither JSON nor a list as Python prints it: {error}") from None
+
+
+def _parse_printed(text: str, max_values: int) -> list[object]:
     lists: list[list[object]] = [[]]
     openings: list[str] = []
     tokens = _TOKEN.finditer(text)

@@ -15,6 +15,7 @@ from routeprobe.data.tables.findings import Findings
 from routeprobe.data.tables.rows import Limits, Row, without_empty_columns
 
 LIMITS = Limits(rows=MAX_CLAIMS, cells=MAX_VALUES // 3, size=MAX_TEXT_BYTES)
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _LIST_OF_OTHERS = re.compile(r"\s*\[\s*[^\s{\]]")
 _OBJECTS_BY_LINE = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")  # `datasets` saves JSON Lines under the name .json.
@@ -25,6 +26,8 @@ class Required(NamedTuple):
 
     columns: Sequence[Sequence[str]] = (("claim",), ("label",))
     """For each, the field names that it may have. Messages give the first."""
+    advice: str = ""
+    """What to do about a header that has other names."""
 
     def is_in(self, headers: Iterable[str]) -> bool:
         """Whether these headers name every column."""
@@ -43,7 +46,7 @@ def read_records(
 ) -> Iterator[tuple[str, Record]]:
     """Each record, with the words that say where it stands."""
     suffix = path.suffix.lower()
-    if suffix in (".json", ".jsonl", ".ndjson"):
+    if suffix in JSON_SUFFIXES:
         return _json_records(path, findings, required)
     if suffix in (".csv", ".tsv", ".txt"):
         return _row_records(path, _delimited_rows(path, separator, required), findings, required)
@@ -89,9 +92,9 @@ def _row_records(path: Path, rows: list[Row], findings: Findings, required: Requ
     if (start := _header_place(rows, required)) is None:
         first = rows[0].cells if rows else []
         found = f" Its first row is {quoted(', '.join(first), 120)}." if first else ""
-        advice = ""
+        advice = required.advice if len(first) > 1 else ""
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            advice = " Only a workbook's first sheet is read."
+            advice += " Only a workbook's first sheet is read."
         elif len(first) < 2 and path.suffix.lower() != ".parquet":
             advice = " If another character separates its cells, set dataset.separator."
         raise InputError(f"{path} has no header row with the columns {required}.{found}{advice}")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from routeprobe.data.cells import NOT_TEXT, StoredNumber
@@ -18,6 +19,11 @@ class Record(list[tuple[str, object]]):
 def field_name(header: str) -> str:
     """The header in lower case and with underscores, so that `Basic Chart` names `basic_chart`."""
     return re.sub(r"[\s_-]+", "_", header.strip().lower())
+
+
+def some_of(headers: Sequence[str]) -> str:
+    """The first headers, for a message."""
+    return ", ".join(headers[:30]) + (f" and {len(headers) - 30:,} more" if len(headers) > 30 else "")
 
 
 def as_text(value: object) -> str:
