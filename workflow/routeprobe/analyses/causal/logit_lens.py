@@ -16,10 +16,14 @@ from routeprobe.stats.auroc import predictions
 from routeprobe.stats.bootstrap import UNDEFINED
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure as Canvas
 
 
 _LEFT_OUT = "the model's logits are not its output head's alone"
+UNREAD = {"note": f"left out: {_LEFT_OUT}", NOT_MADE: f"The lens can't be read, as {_LEFT_OUT}."}
+"""The last columns of a row whose lens was not measured."""
+UNDRAWN = "Left out: the model's logits are\nnot its output head's alone"
 _LENS = (
     "On the study's own claims, each layer's state at the position of the answer is read through the model's final "
     "norm and output head. The margin is the correct label's logit less the other's. The AUROC (%) is how often that "
@@ -34,9 +38,7 @@ def rows(results: Results) -> Iterator[Row]:
         lens = cell.claims.read("lens").astype(float)
         is_measured = np.isfinite(lens).all()
         reason = "" if np.ptp(cell.claims.labels) else "The claims have one label, so there is no AUROC."
-        notes = {"note": "", NOT_MADE: reason}
-        if not is_measured:
-            notes = {"note": f"left out: {_LEFT_OUT}", NOT_MADE: f"The lens can't be read, as {_LEFT_OUT}."}
+        notes = {"note": "", NOT_MADE: reason} if is_measured else UNREAD
         for layer, margins in enumerate(lens):
             estimates = {
                 "margin": bootstrap.balanced_mean(cell.claims.signs * margins),
@@ -50,9 +52,9 @@ def rows(results: Results) -> Iterator[Row]:
             yield row | notes
 
 
-def notices(results: Results) -> Iterator[str]:
-    """Yield a sentence for each model whose lens can't be read."""
-    for model in results.table(rows).query("note != ''")["model"].unique():
+def unread_notices(table: pd.DataFrame) -> Iterator[str]:
+    """Yield a sentence for each model of the table whose lens can't be read."""
+    for model in table.query("note != ''")["model"].unique():
         yield f"The logit lens is left out for {model}: {_LEFT_OUT}."
 
 
@@ -63,9 +65,7 @@ def draw(results: Results) -> Canvas:
         ("auroc", 100.0, "AUROC of the margin (%)", 50.0),
     ]
     parts = [(str(model), part) for model, part in results.table(rows).groupby("model", sort=False)]
-    return results.style.measures_by_layer(
-        parts, measures, "Left out: the model's logits are\nnot its output head's alone"
-    )
+    return results.style.measures_by_layer(parts, measures, UNDRAWN)
 
 
 DECLARED = [
@@ -87,7 +87,7 @@ DECLARED = [
         title="Logit lens",
         caption=f"{_LENS} Evenly spaced layers are shown. {INTERVALS}",
         rows=rows,
-        notices=notices,
+        notices=lambda results: unread_notices(results.table(rows)),
         shown=five_layers,
         columns=[FORMAT, LAYER, ranged("Margin", "margin", number), ranged("AUROC", "auroc")],
     ),

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, number, ranged
-from routeprobe.outputs.kinds import Figure, FigureData, Table
-from routeprobe.outputs.sections import PAPER
+from routeprobe.outputs.kinds import Figure, FigureData, Output, Read, Table
+from routeprobe.outputs.sections import PAPER, Section
+from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
+from routeprobe.stats.bootstrap import Bootstrap
+from routeprobe.store.activations import ClaimsView
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure as Canvas
+
+    from routeprobe.results.style import Style
+
+NO_IMAGES = "No question has an image, or a table from which one can be drawn."
+RATIO = (
+    "The last token's attention to the image over the image's share of tokens (%, where 100 is proportional), at the "
+    "final layer and averaged over layers."
+)
 
 
 def has_images(settings: Settings) -> bool:
@@ -22,52 +34,70 @@ def has_images(settings: Settings) -> bool:
     return bool(settings.image_conditions)
 
 
-def rows(results: Results) -> Iterator[Row]:
-    """Yield the attention to the image and its spread, for each model and image format."""
-    for cell in results.cells(results.settings.image_conditions):
-        row: Row = cell.names | {"n": len(cell.labels), "image_tokens": cell.claims.read("tokens/image").mean()}
-        for name in ("ratio", "ratio_no_sink"):
-            ratios = cell.claims.read(f"attention/image_{name}").astype(float)
-            row |= results.bootstrap.mean(ratios[-1]).columns(f"final_{name}")
-            row |= results.bootstrap.mean(ratios.mean(axis=0)).columns(f"mean_{name}")
-        spread = {name: cell.claims.read(f"attention/{name}").ravel() for name in ("gini", "cv")}
-        row |= {name: _mean_where_defined(values) for name, values in spread.items()}
-        yield row | {"image_out_of_window": np.isnan(spread["cv"]).mean()}
+def measures(file: ClaimsView, bootstrap: Bootstrap) -> Row:
+    """Return the columns of one file's attention to the image and its spread. `bootstrap` resamples its rows."""
+    row: Row = {"n": len(file.labels), "image_tokens": file.read("tokens/image").mean()}
+    for name in ("ratio", "ratio_no_sink"):
+        for depth, ratios in ratios_by_depth(file, name).items():
+            row |= bootstrap.mean(ratios).columns(f"{depth}_{name}")
+    spread = {name: file.read(f"attention/{name}").ravel() for name in ("gini", "cv")}
+    row |= {name: _mean_where_defined(values) for name, values in spread.items()}
+    return row | {"image_out_of_window": np.isnan(spread["cv"]).mean()}
 
 
-def layer_rows(results: Results) -> Iterator[Row]:
-    """Yield each layer's attention measures, averaged over claims."""
-    for cell in results.cells(results.settings.image_conditions):
-        measures = {
-            name: cell.claims.read(f"attention/{name}") for name in ("image_ratio", "image_ratio_no_sink", "gini", "cv")
-        }
-        for place in range(len(measures["cv"])):
-            means = {name: _mean_where_defined(values[place]) for name, values in measures.items()}
-            yield {**cell.names, "layer": place + 1, **means}
+def ratios_by_depth(file: ClaimsView, name: str = "ratio") -> dict[str, np.ndarray]:
+    """Return each claim's attention ratio, (claims,), at the `final` layer and as the `mean` over layers."""
+    ratios = file.read(f"attention/image_{name}").astype(float)
+    return {"final": ratios[-1], "mean": ratios.mean(axis=0)}
 
 
-def claim_rows(results: Results) -> Iterator[Row]:
+def layer_means(file: ClaimsView) -> Iterator[Row]:
+    """Yield each layer's attention measures, averaged over the file's claims."""
+    found = {name: file.read(f"attention/{name}") for name in ("image_ratio", "image_ratio_no_sink", "gini", "cv")}
+    for place in range(len(found["cv"])):
+        yield {"layer": place + 1} | {name: _mean_where_defined(values[place]) for name, values in found.items()}
+
+
+def final_ratios(file: ClaimsView) -> Iterator[Row]:
     """Yield each claim's attention ratio at the final layer."""
-    for cell in results.cells(results.settings.image_conditions):
-        ratios = cell.claims.read("attention/image_ratio")[-1]
-        for claim, ratio in zip(cell.claims.read("claim_id"), ratios, strict=True):
-            yield cell.names | {"claim_id": claim, "final_ratio": ratio}
+    for claim, ratio in zip(file.read("claim_id"), file.read("attention/image_ratio")[-1], strict=True):
+        yield {"claim_id": claim, "final_ratio": ratio}
+
+
+def rows(results: Results) -> list[Row]:
+    """Return the attention to the image and its spread, for each model and image format."""
+    return [cell.names | measures(cell.claims, results.bootstrap) for cell in _cells(results)]
+
+
+def layer_rows(results: Results) -> list[Row]:
+    """Return a row for each model, image format and layer."""
+    return [cell.names | row for cell in _cells(results) for row in layer_means(cell.claims)]
+
+
+def claim_rows(results: Results) -> list[Row]:
+    """Return a row for each model, image format and claim."""
+    return [cell.names | row for cell in _cells(results) for row in final_ratios(cell.claims)]
+
+
+def _cells(results: Results) -> Iterator[Cell]:
+    return results.cells(results.settings.image_conditions)
 
 
 def _mean_where_defined(values: np.ndarray) -> float:
     return np.nan if np.isnan(values).all() else float(np.nanmean(values.astype(float)))
 
 
-def notices(results: Results) -> Iterator[str]:
-    """Yield a sentence for each model whose sliding window hides the image from the last token."""
-    for model in results.table(rows).query("image_out_of_window > 0")["model"].unique():
+def window_notices(table: pd.DataFrame) -> Iterator[str]:
+    """Yield a sentence for each model of `measures` whose sliding window hides the image from the last token."""
+    for model in () if table.empty else table.query("image_out_of_window > 0")["model"].unique():
         yield f"In sliding-window layers of {model}, the last token can't see the image. The ratio is 0 there."
 
 
-def draw_ratio(results: Results) -> Canvas:
-    """Draw the attention ratio by layer, and its spread over claims at the final layer."""
-    style, layers, claims = results.style, results.table(layer_rows), results.table(claim_rows)
-    figure, grid = style.panels(len(results.models), 2, width_ratios=[3, 2])
+def draw_ratio(style: Style, layers: pd.DataFrame, claims: pd.DataFrame, unit: str) -> Canvas:
+    """Draw the ratios of `layer_means`, and the spread of `final_ratios` over the `unit`: claims or questions."""
+    if layers.empty:
+        return style.message(NO_IMAGES)
+    figure, grid = style.panels(layers["model"].nunique(), 2, width_ratios=[3, 2])
     for (left, right), (model, part) in zip(grid, layers.groupby("model", sort=False), strict=True):
         style.by_layer(left, part, "image_ratio")
         style.by_layer(left, part, "image_ratio_no_sink", ls=":", marker="")
@@ -76,7 +106,7 @@ def draw_ratio(results: Results) -> Canvas:
         style.boxplot(final, x="format", y="final_ratio", hue="format", ax=right, **look)
         formats = final["format"].unique()
         right.set_xticks(range(len(formats)), list(map(style.tick, formats)))
-        right.set(title="Final layer, over claims", xlabel="", ylabel="")
+        right.set(title=f"Final layer, over {unit}", xlabel="", ylabel="")
         left.set(title=model, ylabel="Attention over token share")
         for axes in (left, right):
             axes.axhspan(0, 0.2, color=style.GREY, alpha=0.13, lw=0, zorder=0)
@@ -86,65 +116,85 @@ def draw_ratio(results: Results) -> Canvas:
     return figure
 
 
-def draw_concentration(results: Results) -> Canvas:
-    """Draw the coefficient of variation and the Gini coefficient by layer."""
-    style, layers = results.style, results.table(layer_rows)
-    figure, grid = style.panels(len(results.models), 2)
-    measures = {"cv": "Coefficient of variation", "gini": "Gini coefficient"}
+def draw_concentration(style: Style, layers: pd.DataFrame) -> Canvas:
+    """Draw the coefficient of variation and the Gini coefficient of `layer_means`."""
+    if layers.empty:
+        return style.message(NO_IMAGES)
+    figure, grid = style.panels(layers["model"].nunique(), 2)
+    labels = {"cv": "Coefficient of variation", "gini": "Gini coefficient"}
     for pair, (model, part) in zip(grid, layers.groupby("model", sort=False), strict=True):
-        for axes, (column, label) in zip(pair, measures.items(), strict=True):
+        for axes, (column, label) in zip(pair, labels.items(), strict=True):
             style.by_layer(axes, part, column)
             axes.set(title=model, ylabel=label, ylim=(0, None))
     style.legend(figure, layers["format"])
     return figure
 
 
-DECLARED = [
-    Figure(
-        name="image_attention",
-        section=PAPER,
-        place=9,
-        applies=has_images,
-        title="Attention to the image",
-        in_paper="Figure 4",
-        caption="The last token's attention to the image over the image's share of tokens; 1 is proportional, and "
-        "under 0.2 is shaded. Dotted lines leave out the first token, an attention sink. A box holds the middle half "
-        "of the claims.",
-        draw=draw_ratio,
-    ),
-    Table(
-        name="attention",
-        section=PAPER,
-        place=10,
-        applies=has_images,
-        title="Attention to the image",
-        in_paper="Sections 4 and B.3",
-        caption="The last token's attention to the image over the image's share of tokens (%, where 100 is "
-        "proportional), at the final layer and averaged over layers. The columns with no sink leave out the first "
-        "token. Gini and CV are across image tokens, averaged over "
-        f"claims and the layers that can see the image. {INTERVALS}",
-        rows=rows,
-        notices=notices,
-        columns=[
-            FORMAT,
-            ranged("Final layer", "final_ratio"),
-            ranged("All layers", "mean_ratio"),
-            Column("Final, no sink", "final_ratio_no_sink"),
-            Column("All, no sink", "mean_ratio_no_sink"),
-            Column("Gini", "gini", number),
-            Column("CV", "cv", number),
-        ],
-    ),
-    Figure(
-        name="attention_concentration",
-        section=PAPER,
-        place=11,
-        applies=has_images,
-        title="Concentration of attention",
-        in_paper="Figure 8",
-        caption="How unevenly the last token attends across image tokens, averaged over claims.",
-        draw=draw_concentration,
-    ),
-    FigureData(name="attention_layers", section=PAPER, title="Attention by layer", applies=has_images, rows=layer_rows),
-    FigureData(name="attention_claims", section=PAPER, title="Attention by claim", applies=has_images, rows=claim_rows),
-]
+def declared(
+    section: Section,
+    unit: str,
+    rows: Callable[[Read], Iterable[Row]],
+    layer_rows: Callable[[Read], Iterable[Row]],
+    claim_rows: Callable[[Read], Iterable[Row]],
+) -> list[Output[Read]]:
+    """Return the tables and figures of attention over the `unit`, claims or questions, from these rows."""
+    in_paper = ("Figure 4", "Sections 4 and B.3", "Figure 8") if section is PAPER else ("", "", "")
+    return [
+        Figure(
+            name="image_attention",
+            section=section,
+            place=9,
+            applies=has_images,
+            title="Attention to the image",
+            in_paper=in_paper[0],
+            caption="The last token's attention to the image over the image's share of tokens; 1 is proportional, and "
+            "under 0.2 is shaded. Dotted lines leave out the first token, an attention sink. A box holds the middle "
+            f"half of the {unit}.",
+            draw=lambda results: draw_ratio(results.style, results.table(layer_rows), results.table(claim_rows), unit),
+        ),
+        Table(
+            name="attention",
+            section=section,
+            place=10,
+            applies=has_images,
+            title="Attention to the image",
+            in_paper=in_paper[1],
+            caption=f"{RATIO} The columns with no sink leave out the first token. Gini and CV are across image "
+            f"tokens, averaged over {unit} and the layers that can see the image. {INTERVALS}",
+            rows=rows,
+            if_empty=NO_IMAGES,
+            notices=lambda results: window_notices(results.table(rows)),
+            columns=[
+                FORMAT,
+                ranged("Final layer", "final_ratio"),
+                ranged("All layers", "mean_ratio"),
+                Column("Final, no sink", "final_ratio_no_sink"),
+                Column("All, no sink", "mean_ratio_no_sink"),
+                Column("Gini", "gini", number),
+                Column("CV", "cv", number),
+            ],
+        ),
+        Figure(
+            name="attention_concentration",
+            section=section,
+            place=11,
+            applies=has_images,
+            title="Concentration of attention",
+            in_paper=in_paper[2],
+            caption=f"How unevenly the last token attends across image tokens, averaged over {unit}.",
+            draw=lambda results: draw_concentration(results.style, results.table(layer_rows)),
+        ),
+        FigureData(
+            name="attention_layers", section=section, title="Attention by layer", applies=has_images, rows=layer_rows
+        ),
+        FigureData(
+            name="attention_claims",
+            section=section,
+            title=f"Attention by {unit.removesuffix('s')}",
+            applies=has_images,
+            rows=claim_rows,
+        ),
+    ]
+
+
+DECLARED = declared(PAPER, "claims", rows, layer_rows, claim_rows)
