@@ -149,7 +149,7 @@ TERMS = (
     Term("Slice", r"slices?", "The claims that have one value in a column of the claims file."),
 )
 _FOR_QUESTIONS_TOO = (
-    *("Format", "Hidden state", "Layer", "Pooling", "Holm p", "Logit", "Nat", "Output head", "Reference format"),
+    *("Format", "Layer", "Pooling", "Holm p", "Logit", "Nat", "Output head", "Reference format"),
     *("Attention", "Attention sink", "Gini and CV", "Variant"),
 )
 QUESTION_TERMS = (
@@ -214,6 +214,8 @@ QUESTION_TERMS = (
         "is perfect.",
     ),
     Term("Fold", r"folds?", "One of the parts into which the questions are split. Each is held out in turn."),
+    # A dataset "states" its answers.
+    *(term._replace(pattern="hidden states?") for term in TERMS if term.name == "Hidden state"),
     *(term for term in TERMS if term.name in _FOR_QUESTIONS_TOO),
 )
 

@@ -61,6 +61,8 @@ def _name(row: Row) -> str:
 def findings(results: QuestionResults) -> Iterator[Finding]:
     """Yield each difference, with its test."""
     found = results.table(rows).to_dict("records")
+    if not found:
+        yield Finding("Not made", _NOTHING)
     for by_rule, in_substance in zip(found[::2], found[1::2], strict=True):
         name = _name(by_rule).replace(": ", " in the variant ")
         subject = f"{name} less {by_rule['baseline_model']}, {results.labels[by_rule['format']]}"

@@ -11,7 +11,7 @@ from routeprobe.analyses.questions.panels import Panel, draw_panels
 from routeprobe.config.conditions import QUESTION_ONLY, Condition
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, named
-from routeprobe.outputs.kinds import Figure, Table
+from routeprobe.outputs.kinds import Figure, Finding, Table
 from routeprobe.outputs.sections import QUESTION_SCORES
 from routeprobe.results.base import Row
 from routeprobe.results.questions import NOT_FOUND, Answers, QuestionResults, commonest_first
@@ -65,6 +65,17 @@ def _overall_and_by_skill(
                 yield from ({**names, "skill": skill, **row} for row in found if row["n"] or skill == ALL)
 
     return with_holm_within(rows(), lambda row: (row["measure"], row["skill"] == ALL))
+
+
+def findings(results: QuestionResults) -> Iterator[Finding]:
+    """Yield what each model gains from each format, on all questions."""
+    overall = [row for row in results.table(gains).to_dict("records") if row["skill"] == ALL]
+    lines = [
+        f"{by_rule['model']}, {results.labels[by_rule['format']]}: {GAIN.in_words(by_rule, in_substance)}"
+        for by_rule, in_substance in zip(overall[::2], overall[1::2], strict=True)
+    ]
+    if lines:
+        yield Finding("Gain over no evidence", "what the evidence adds to the question alone.", lines)
 
 
 def draw(results: QuestionResults) -> Canvas:
@@ -127,6 +138,7 @@ DECLARED = [
         f"on the questions that have the evidence. {_METHOD}",
         if_empty=_NO_GAIN,
         rows=gains,
+        findings=findings,
         columns=[FORMAT, *_ROW, *GAIN.columns("With evidence", "Without", "Gain")],
     ),
 ]

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from routeprobe.analyses.questions import turned_options
 from routeprobe.outputs.columns import Column
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import QUESTION_SCORES
@@ -62,11 +63,18 @@ def _examples(table: pd.DataFrame) -> pd.DataFrame:
 
 DECLARED = [
     Table(name="questions", section=QUESTION_SCORES, title="Each question, with its skill and cells", rows=questions),
-    Table(name="answers", section=QUESTION_SCORES, title="Each response, with both scores", rows=answers),
+    Table(
+        name="answers",
+        section=QUESTION_SCORES,
+        title="Each response, with both scores",
+        rows=answers,
+        findings=turned_options.findings,
+    ),
     Table(
         name="left_out",
         section=QUESTION_SCORES,
         applies=lambda settings: settings.responses,
+        is_folded=True,
         title="Rows of the logs that were left out",
         caption=f"These rows are in no score. The first {_SHOWN_PER_REASON} for each reason are shown, and the CSV "
         "file has all of them.",

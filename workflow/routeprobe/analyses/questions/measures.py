@@ -28,7 +28,7 @@ def exact_percent(value: float) -> str:
     return f"{100 * value:z.2f}"
 
 
-ACCURACIES = [ranged(MEASURES[BY_RULE], BY_RULE, exact_percent), ranged(MEASURES[IN_SUBSTANCE], IN_SUBSTANCE)]
+ACCURACIES = [ranged(heading, measure, exact_percent) for measure, heading in MEASURES.items()]
 
 
 def _marks(answers: Answers) -> dict[str, np.ndarray]:

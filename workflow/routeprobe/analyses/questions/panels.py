@@ -38,7 +38,8 @@ def draw_panels(
             level = 0 if difference else None
             style.points(axes, shown, shown[column].map(list(sizes).index), difference or measure, level)
             axes.set_title(f"{title[:50]}\n{name}")
-            axes.grid(axis="x", color="#eeeeee")
+            if not difference:
+                axes.grid(axis="x", color="#eeeeee")
         line[0].set_yticks(range(len(sizes)), [f"{value[:40]} (n = {n})" for value, n in sizes.items()])
         line[0].set_ylim(len(sizes) - 0.5, -0.5)
     for axes in grid[-1]:

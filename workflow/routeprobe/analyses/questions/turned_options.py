@@ -69,14 +69,14 @@ DECLARED = [
         name="turned_options",
         section=QUESTION_SCORES,
         place=7,
+        applies=lambda settings: settings.models,
         title="Choices with the options turned round",
         caption="Each choice is asked again with its options under other letters. The columns give the share (%) of "
         "answers that pick the same option again, that pick the same letter and so another option, and that do "
         "neither. Those include the unread, where one of the two responses picks no single option. The two "
         f"accuracies (%) are in substance. {INTERVALS}",
-        if_empty="It needs choices, and a model that runs here.",
+        if_empty="No question is a choice among options.",
         rows=rows,
-        findings=findings,
         columns=[
             FORMAT,
             N,
