@@ -77,7 +77,7 @@ class Cell:
     @cached_property
     def answers(self) -> np.ndarray:
         """The labels that the model's responses give, or `UNPARSED`: (claims,)."""
-        return answers(self.claims, self._study.settings.answers)
+        return answers(self.claims, self._study.settings.answers.for_claims)
 
     @cached_property
     def folds(self) -> np.ndarray | None:

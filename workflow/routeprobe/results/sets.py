@@ -45,7 +45,7 @@ class StoredSets(NamedTuple):
             claims.layers("text_mean"),
             claims.layers("image_mean") if "image_mean" in claims.poolings else None,
             claims.read("margin"),
-            answers(claims, results.settings.answers),
+            answers(claims, results.settings.answers.for_claims),
         )
 
 
