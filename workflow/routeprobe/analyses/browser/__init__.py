@@ -1,1 +1,1 @@
-"""The claim browser."""
+"""The browser of a study's claims or questions."""

@@ -1,6 +1,17 @@
-// The study's index, and what every part of the page needs. A cell is one model in one format.
+// The study's index, and what every part of the page needs. A cell is one model or log in one format. A question is held
+// as a claim, and a result is how one cell did on one claim.
+//
+// What differs between studies of claims and of questions is in `kind`, which the scripts of either define:
+//   choices                     its list boxes, after those for the model and the format
+//   modelLabel, columnsLabel    what stands beside the first list box, and above those for the user's own columns
+//   judge(claim, cell, row, view)   the fields of a result that the choices and the hooks below read
+//   searched(result)            further texts for the search
+//   tally(results)              lines of counts
+//   summary(result)             what a list item says after the id
+//   lack(cell)                  why the cell has no result for a claim
+//   content(place, view)        the elements of an open claim, below its heading
 const index = JSON.parse(document.getElementById("index").textContent);
-const [LOW_LABEL, HIGH_LABEL] = index.labels; // Those that negative and positive scores favour.
+const NOUN = index.noun;
 const byId = (id) => document.getElementById(id);
 const signed = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, signDisplay: "exceptZero" }).format;
 const SVG_TAGS = ["svg", "polyline", "line", "circle", "text"];
@@ -18,23 +29,13 @@ function note(...children) {
   return make("p", { class: "detail" }, ...children);
 }
 
-// "right", "wrong", "unparsed" or "tie" for the name of an answer, and null where there is none.
-function outcomeOf(answer, claim) {
-  if (answer === null) return null;
-  if (answer === index.unparsed) return "unparsed";
-  if (answer === index.tie) return "tie";
-  return answer === claim.label ? "right" : "wrong";
+function folded(title, ...children) {
+  return make("details", {}, make("summary", {}, title), ...children);
 }
 
-// How the model and the probe did on the claim at this place in the index, or null if the cell lacks that claim.
-function resultOf(place, cell, pooling) {
+// The result of the claim at this place in the index, or null if the cell lacks that claim.
+function resultOf(place, cell, view) {
   const claim = index.claims[place], row = cell.rows[place];
   if (row === null) return null;
-  return {
-    place, claim, cell, row,
-    model: outcomeOf(cell.answer[row], claim),
-    followUp: outcomeOf(cell.followUp[row], claim),
-    probe: outcomeOf(cell.probes[pooling].answer[row], claim),
-    isCutOff: cell.isCutOff[row],
-  };
+  return { place, claim, cell, row, isCutOff: cell.isCutOff[row], ...kind.judge(claim, cell, row, view) };
 }

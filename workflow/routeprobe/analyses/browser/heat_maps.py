@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 
-from routeprobe.results.results import Row
+from routeprobe.results.base import Row
 from routeprobe.store.activations import ClaimsView
 
 _LEVELS = np.arange(256)

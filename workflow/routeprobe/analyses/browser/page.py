@@ -1,129 +1,77 @@
-"""A page with every claim. It holds the index, and reads what is large from `claims/` when a claim is opened."""
+"""A page with every claim or question. It holds the index, and reads what is large from `claims/` when one is open."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from routeprobe.analyses.browser.heat_maps import heat_key, heat_maps
-from routeprobe.analyses.predictions import TIE, own_columns, probe_predictions, zeroed_ties
-from routeprobe.answers.kind import UNPARSED
-from routeprobe.config.poolings import PAPER_POOLINGS
+from routeprobe.analyses.predictions import zeroed_ties
+from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
-from routeprobe.outputs.kinds import Made, Output
-from routeprobe.outputs.sections import BROWSER
+from routeprobe.outputs.kinds import Made, Output, Read
 from routeprobe.outputs.templates import render
-from routeprobe.results.cell import Cell
-from routeprobe.results.results import Results, Row
-from routeprobe.store.responses import answers, follow_up_answers
+from routeprobe.results.base import Row
+from routeprobe.store.activations import ClaimsView
 
 PAGE = "claims.html"
-# They are joined into one script, in this order, because a page that is opened from a file can't import modules.
-SCRIPTS = ("common.js", "view.js", "list.js", "plots.js", "claim.js", "start.js")
+IMAGES = "claims/images"
 CLAIMS_PER_FILE = 25
 CLAIMS_PER_PAGE = 100
 
 
-class Browser(Output):
-    """The claim browser: its page, and the folder with the prompts, scores by layer, images and heat maps."""
+@dataclass(frozen=True, kw_only=True)
+class Browser(Output[Read]):
+    """The browser: its page, and the folder with the prompts, scores by layer, images and heat maps."""
+
+    noun: str
+    """What the page calls a claim, also in its address."""
+    scripts: tuple[str, ...]
+    """Those that know this kind of study. They define `kind`, which common.js describes."""
+    index: Callable[[Read], Row]
+    """All that the filters and the search need: `claims`, their own `columns`, and `cells`."""
+    folder: Callable[[Read], Iterator[tuple[str, bytes]]]
+    """The files in `claims/`, by their paths under `output`."""
 
     def paths(self, settings: Settings) -> list[str]:
         """The page alone, since the folder's files are not known before the claims are."""
         return [PAGE]
 
-    def make(self, results: Results) -> Made:
+    def make(self, results: Read) -> Made:
         """The page and every file of its folder."""
-        files = {PAGE: render(Path(__file__).with_name(PAGE), index=_index(results), scripts=SCRIPTS).encode()}
-        for number, cell in enumerate(results.answered):
-            for part, details in enumerate(_details(cell)):
-                name = f"{number}-{part}"
-                files[f"claims/{name}.js"] = f"received({json.dumps(name)}, {json.dumps(details)});".encode()
-            for image in set(cell.all_claims.read("image")) - {""}:
-                files[f"claims/images/{image}"] = cell.all_claims.evidence(image)
-        return Made(files)
+        shared = {"noun": self.noun, "heatKey": heat_key(), "perFile": CLAIMS_PER_FILE, "perPage": CLAIMS_PER_PAGE}
+        # They are joined into one script, in this order, because a page that is opened from a file can't import modules.
+        scripts = ("common.js", "plots.js", *self.scripts, "view.js", "list.js", "claim.js", "start.js")
+        page = render(Path(__file__).with_name(PAGE), index=self.index(results) | shared, scripts=scripts)
+        return Made({PAGE: page.encode(), **dict(self.folder(results))})
 
 
-def _index(results: Results) -> Row:
-    """All that the filters and the search need. Labels and answers are given by their names."""
-    kind, columns = results.settings.answers, own_columns(results)
-    widest = max((cell.all_claims for cell in results.answered), key=lambda claims: len(claims.labels))
-    ids = widest.read("claim_id").tolist()
-    claims = [
-        {"id": id, "text": text, "label": kind.labels[code], "group": group}
-        | {"columns": [results.study.columns.get(id, {}).get(name, "") for name in columns]}
-        for id, text, code, group in zip(ids, widest.read("claim"), widest.labels, widest.groups, strict=True)
-    ]
-    texts: dict[str, int] = {}
-    return {
-        "claims": claims,
-        "columns": columns,
-        "cells": [_summary(results, cell, ids, texts) for cell in results.answered],
-        "texts": list(texts),
-        "labels": kind.labels,
-        "words": [kind.written(label) for label in kind.labels],
-        "unparsed": kind.names[UNPARSED],
-        "tie": TIE,
-        "poolings": {name: results.labels[name] for name in PAPER_POOLINGS},
-        "heatKey": heat_key(),
-        "perFile": CLAIMS_PER_FILE,
-        "perPage": CLAIMS_PER_PAGE,
-    }
+def cell_summary(model: str, condition: Condition, answered: list[str], ids: list[str]) -> Row:
+    """What the index says of any cell. `rows` gives each of the page's `ids` its place in `answered`, if it has one."""
+    rows = {id: row for row, id in enumerate(answered)}
+    names = {"model": model, "format": condition.name, "label": condition.label, "role": condition.role}
+    return names | {"rows": [rows.get(id) for id in ids]}
 
 
-def _summary(results: Results, cell: Cell, ids: list[str], texts: dict[str, int]) -> Row:
-    """A cell as a list per field. `rows` gives each of the page's claims its place in these, if it has one.
-
-    Evidence texts are added to `texts` and given by their number there, since many claims share one.
-    """
-    kind, claims, protocol = results.settings.answers, cell.all_claims, _protocol(cell)
-    rows = {id: row for row, id in enumerate(claims.read("claim_id"))}
-    probes = {}
-    for pooling in PAPER_POOLINGS:
-        made = list(map(probe_predictions(cell, pooling, protocol).get, rows))
-        probes[pooling] = {
-            "answer": [one.answer(kind.labels) if one else None for one in made],
-            "layer": [one.layer if one else None for one in made],
-            "isFlipped": protocol == "paper" and cell.best_layer(pooling).flipped,
-        }
-    return {
-        **cell.names,
-        "label": cell.condition.label,
-        "role": cell.condition.role,
-        "protocol": protocol,
-        "layers": cell.layers,
-        "rows": [rows.get(id) for id in ids],
-        "answer": [kind.names[code] for code in answers(claims, kind)],
-        "followUp": [None if code == UNPARSED else kind.names[code] for code in follow_up_answers(claims, kind)],
-        "isCutOff": (claims.read("stop_reason") == "length").tolist(),
-        "probes": probes,
-        "margin": _shortened(claims.read("margin")),
-        "response": claims.read("response").tolist(),
-        "text": [texts.setdefault(text, len(texts)) for text in claims.read("table")],
-    }
+def cut_off(file: ClaimsView) -> list[bool]:
+    """For each response, whether it reached the limit on its length."""
+    return [reason == "length" for reason in file.read("stop_reason")]
 
 
-def _details(cell: Cell) -> Iterator[list[Row]]:
-    """The contents of each file in `claims/`: an entry for each of `CLAIMS_PER_FILE` claims."""
-    claims, protocol = cell.all_claims, _protocol(cell)
-    prompts, images, paired = (claims.read(name) for name in ("prompt", "image", "paired"))
-    scores, probed = {name: cell.probes(name, protocol).T for name in PAPER_POOLINGS}, np.cumsum(paired) - 1
-    for start in range(0, len(paired), CLAIMS_PER_FILE):
-        rows = range(start, min(start + CLAIMS_PER_FILE, len(paired)))
-        yield [
-            {"prompt": prompts[row], "image": images[row], "heat": heat}
-            | {"scores": {name: _shortened(scores[name][probed[row]]) for name in scores} if paired[row] else None}
-            for row, heat in zip(rows, heat_maps(claims, rows), strict=True)
+def detail_files(number: int, file: ClaimsView, own: Callable[[int], Row]) -> Iterator[tuple[str, bytes]]:
+    """The scripts with the details of the cell of this number in the index. `own` gives a row's further fields."""
+    prompts, images = file.read("prompt"), file.read("image")
+    for part, start in enumerate(range(0, len(prompts), CLAIMS_PER_FILE)):
+        name, rows = f"{number}-{part}", range(start, min(start + CLAIMS_PER_FILE, len(prompts)))
+        details = [
+            {"prompt": prompts[row], "image": images[row], "heat": heat} | own(row)
+            for row, heat in zip(rows, heat_maps(file, rows), strict=True)
         ]
+        yield f"claims/{name}.js", f"received({json.dumps(name)}, {json.dumps(details)});".encode()
 
 
-def _protocol(cell: Cell) -> str:
-    return "controlled" if cell.controlled("mean") else "paper"
-
-
-def _shortened(scores: np.ndarray) -> list[float]:
-    """Three significant digits, so that only a tie reads as 0."""
+def shortened(scores: np.ndarray) -> list[float]:
+    """The scores, (n,), to three significant digits, so that only a tie reads as 0."""
     return [float(f"{score:.3g}") for score in zeroed_ties(scores)]
-
-
-DECLARED = [Browser(name="claims", section=BROWSER, title="The claim browser", caption="It reads the folder claims/.")]

@@ -1,5 +1,5 @@
-// The two pictures of a claim: the heat map over its chart, and the probe's score by layer.
-const COLOURS = { mean: "#B85000", last: "#0072B2" };
+// The two pictures of a claim: the heat map over its chart, and a score by layer.
+const COLOURS = { mean: "#B85000", last: "#0072B2", lens: "#0072B2" };
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
 
 // The chart's frame with its heat map, slider and key. The element's `show(view)` draws the view's layer.
@@ -34,8 +34,8 @@ function heatMap(frame, { png, peak, mass }) {
   return element;
 }
 
-// Each pooling's scores by layer as a line, with a mark on the score that gives the probe's answer.
-function scorePlot(layers, scores, pooling, markedLayer) {
+// Each named list of scores by layer as a line, with a mark on the chosen one. `low` and `high` name the two sides of 0.
+function scorePlot(layers, scores, { chosen, markedLayer, title, low, high }) {
   const [left, right, top, bottom] = [66, 366, 22, 142], middle = (top + bottom) / 2;
   const reach = Math.max(...Object.values(scores).flat().map(Math.abs)) || 1, span = layers.at(-1) - layers[0];
   const x = (layer) => left + (right - left) * (span ? (layer - layers[0]) / span : 0.5);
@@ -43,33 +43,32 @@ function scorePlot(layers, scores, pooling, markedLayer) {
   const text = (atX, atY, anchor, content) => make("text", { x: atX, y: atY, "text-anchor": anchor }, content);
   const rule = (x1, y1, x2, y2, kind) => make("line", { x1, y1, x2, y2, class: kind });
   const line = (name) => make("polyline", {
-    stroke: COLOURS[name], class: name === pooling ? "chosen" : "other",
+    stroke: COLOURS[name], class: name === chosen ? "chosen" : "other",
     // The first point stands twice, so that a single layer shows as a dot.
     points: [0, ...layers.keys()].map((n) => `${x(layers[n])},${y(scores[name][n])}`).join(" "),
   });
   const ticks = layers.filter((_, n) => n % Math.ceil(layers.length / 7) === 0);
-  const marked = scores[pooling][layers.indexOf(markedLayer)], markText = `layer ${markedLayer}: ${signed(marked)}`;
-  const names = [...Object.keys(scores).filter((name) => name !== pooling), pooling];
-  return make("svg", { viewBox: "0 0 380 178", role: "img", "aria-label": `The probe's score by layer, with a mark at ${markText}` },
+  const marked = scores[chosen][layers.indexOf(markedLayer)], markText = `layer ${markedLayer}: ${signed(marked)}`;
+  const names = [...Object.keys(scores).filter((name) => name !== chosen), chosen];
+  return make("svg", { viewBox: "0 0 380 178", role: "img", "aria-label": `${title} by layer, with a mark at ${markText}` },
     ...[reach, 0, -reach].flatMap((score) => [
       rule(left, y(score), right, y(score), score ? "grid" : "zero"), text(left - 8, y(score) + 4, "end", signed(score))]),
-    text(left - 8, y(reach / 2) + 4, "end", HIGH_LABEL), text(left - 8, y(-reach / 2) + 4, "end", LOW_LABEL),
+    text(left - 8, y(reach / 2) + 4, "end", high), text(left - 8, y(-reach / 2) + 4, "end", low),
     ...ticks.map((layer) => text(x(layer), bottom + 17, "middle", `${layer}`)),
     text((left + right) / 2, bottom + 32, "middle", "Layer"),
     rule(x(markedLayer), top - 6, x(markedLayer), bottom, "marker"),
     ...names.map(line),
-    make("circle", { cx: x(markedLayer), cy: y(marked), r: 5, fill: marked ? COLOURS[pooling] : "white" }),
+    make("circle", { cx: x(markedLayer), cy: y(marked), r: 5, fill: marked ? COLOURS[chosen] : "white" }),
     text(Math.min(x(markedLayer), right - 45), top - 10, "middle", markText));
 }
 
-function plotKey() {
-  return make("div", { class: "key detail" }, ...Object.entries(index.poolings).map(([name, title]) =>
+function plotKey(titles) {
+  return make("div", { class: "key detail" }, ...Object.entries(titles).map(([name, title]) =>
     make("span", {}, make("span", { class: "swatch", style: `background: ${COLOURS[name]}` }), title)));
 }
 
-function scoreTable(layers, scores) {
+function scoreTable(layers, scores, titles) {
   const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
-  const names = Object.keys(index.poolings);
-  return make("table", {}, row("th", ["Layer", ...Object.values(index.poolings)]),
-    ...layers.map((layer, n) => row("td", [`${layer}`, ...names.map((name) => signed(scores[name][n]))])));
+  return folded("Scores by layer", make("table", {}, row("th", ["Layer", ...Object.values(titles)]),
+    ...layers.map((layer, n) => row("td", [`${layer}`, ...Object.keys(titles).map((name) => signed(scores[name][n]))]))));
 }

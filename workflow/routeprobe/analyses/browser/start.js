@@ -9,20 +9,23 @@ function placeOf(id) {
 // Draw the page. Returns whether the address names a claim that was not open before.
 function render() {
   const { view, ignored } = readAddress(), found = matching(view);
-  const place = view.claim === null ? found.results[0]?.place ?? -1 : placeOf(view.claim);
-  for (const { key, id, options } of CHOICES) byId(id).selectedIndex = options.findIndex(([value]) => value === view[key]);
+  const place = view[NOUN] === null ? found.results[0]?.place ?? -1 : placeOf(view[NOUN]);
+  for (const { key, id, options, fits } of CHOICES) {
+    byId(id).selectedIndex = options.findIndex(([value]) => value === view[key]);
+    if (fits) options.forEach(([value], n) => byId(id).options[n].disabled = !fits(value, view));
+  }
   if (byId("search").value !== view.search) byId("search").value = view.search;
   byId("ignored").textContent = ignored.length ? `This study has nothing for part of the link: ${ignored.join(", ")}` : "";
   byId("absence").textContent = absence(view, place, found.results);
   pagesShown = showList(view, found, place);
   const isAnother = showClaim(view, place);
   if (isAnother) byId("claim").scrollTop = 0;
-  return isAnother && view.claim !== null;
+  return isAnother && view[NOUN] !== null;
 }
 
 // Change the view. A run of one `gesture`, such as typing, is a single step for Back.
 function go(changes, gesture = null) {
-  const address = addressOf({ ...readAddress().view, ...changes });
+  const address = addressOf(fitted({ ...readAddress().view, ...changes }));
   if (gesture && history.state === gesture) history.replaceState(gesture, "", address);
   else if (address !== location.hash) history.pushState(gesture, "", address);
   render();
@@ -31,13 +34,13 @@ function go(changes, gesture = null) {
 // Change a filter or the search, and close the open claim if it no longer matches.
 function narrow(changes, gesture) {
   const view = { ...readAddress().view, ...changes };
-  const stays = matching(view).results.some((result) => result.claim.id === view.claim);
-  go({ ...changes, page: 1, claim: stays ? view.claim : null }, gesture);
+  const stays = matching(view).results.some((result) => result.claim.id === view[NOUN]);
+  go({ ...changes, page: 1, [NOUN]: stays ? view[NOUN] : null }, gesture);
 }
 
 function listBox({ key, id, label, options, keeps }) {
   const select = make("select", { id }, ...options.map(([value, text]) => make("option", { value: value ?? "" }, text)));
-  // Another model, format or pooling keeps the claim open, so that it can be compared.
+  // A choice that is no filter, such as another model, keeps the claim open, so that it can be compared.
   select.onchange = () => (keeps ? narrow : go)({ [key]: options[select.selectedIndex][0] });
   return make("label", {}, make("span", {}, label), select);
 }
@@ -47,7 +50,7 @@ function currentItem() {
 }
 
 function openItem(anchor, gesture) {
-  go({ claim: index.claims[anchor.dataset.place].id, page: pagesShown }, gesture);
+  go({ [NOUN]: index.claims[anchor.dataset.place].id, page: pagesShown }, gesture);
 }
 
 function enterClaim() {
@@ -66,7 +69,7 @@ function followAddress() {
 }
 
 byId("filters").prepend(...STUDY_CHOICES.map(listBox));
-if (OWN_FILTERS.length) byId("filters").append(note("Columns of your claims file"), ...OWN_FILTERS.map(listBox));
+if (OWN_FILTERS.length) byId("filters").append(note(kind.columnsLabel), ...OWN_FILTERS.map(listBox));
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("search").oninput = (event) => narrow({ search: event.target.value }, "typing");
 byId("back").onclick = leaveClaim;

@@ -1,20 +1,8 @@
 // The view is all that decides what the page shows. It is kept only in the address, after the "#".
 const MOST_VALUES = 200; // A column with more gets no list of its own. The search covers it.
-const OUTCOMES = {
-  right: ["Right", (result) => result.model === "right"],
-  wrong: ["Wrong or unparsed", (result) => result.model !== "right"],
-  unparsed: ["Unparsed", (result) => result.model === "unparsed"],
-  cut: ["Cut off", (result) => result.isCutOff],
-};
-const CONTESTS = {
-  probe: ["Probe right, model wrong", (result) => result.probe === "right" && result.model !== "right"],
-  model: ["Model right, probe wrong", (result) => result.probe === "wrong" && result.model === "right"],
-  both: ["Both right", (result) => result.probe === "right" && result.model === "right"],
-  neither: ["Both wrong", (result) => result.probe === "wrong" && result.model !== "right"],
-  tie: ["Probe gives a tie", (result) => result.probe === "tie"],
-};
 
 // A choice has a key in the address, a list box, and options as [value, text], of which the first is the default.
+// It may have `fits(value, view)`, which says whether an option makes sense beside the rest of a view.
 function choice(key, label, options) {
   return { key, id: key, label, options: [...new Map(options)] };
 }
@@ -29,25 +17,28 @@ function namedFilter(key, label, tests) {
   return filter(key, label, options, (result, value) => tests[value][1](result));
 }
 
-function columnFilter(name, column) {
-  const values = [...new Set(index.claims.map((claim) => claim.columns[column]))];
-  if (values.length > MOST_VALUES) return null;
-  values.sort(new Intl.Collator("en", { numeric: true }).compare);
-  const options = values.map((value) => [value, value.slice(0, 60) || "(empty)"]);
-  return filter(`column.${name}`, name, options, (result, value) => result.claim.columns[column] === value);
+// A filter on the values that `valueOf` gives the claims.
+function valueFilter(key, label, valueOf, empty = "(empty)") {
+  const values = [...new Set(index.claims.map(valueOf))].sort(new Intl.Collator("en", { numeric: true }).compare);
+  const options = values.map((value) => [value, value.slice(0, 60) || empty]);
+  return filter(key, label, options, (result, value) => valueOf(result.claim) === value);
 }
 
-const OWN_FILTERS = index.columns.map(columnFilter).filter(Boolean).map((one, n) => ({ ...one, id: `column-${n}` }));
+const OWN_FILTERS = index.columns
+  .map((name, column) => valueFilter(`column.${name}`, name, (claim) => claim.columns[column]))
+  .filter(({ options }) => options.length - 1 <= MOST_VALUES)
+  .map((one, n) => ({ ...one, id: `column-${n}` }));
 const STUDY_CHOICES = [
-  choice("model", "Model", index.cells.map((cell) => [cell.model, cell.model])),
-  choice("format", "Format", index.cells.map((cell) => [cell.format, cell.label])),
-  namedFilter("outcome", "Answer", OUTCOMES),
-  namedFilter("contest", "Probe", CONTESTS),
-  choice("pooling", "Probe reads", [["mean", index.poolings.mean], ...Object.entries(index.poolings)]),
+  choice("model", kind.modelLabel, index.cells.map((cell) => [cell.model, cell.model])),
+  {
+    ...choice("format", "Format", index.cells.map((cell) => [cell.format, cell.label])),
+    fits: (format, view) => Boolean(cellOf({ ...view, format })),
+  },
+  ...kind.choices,
 ];
 const CHOICES = [...STUDY_CHOICES, ...OWN_FILTERS];
 const DEFAULTS = {
-  claim: null, // The first that matches.
+  [NOUN]: null, // The first that matches.
   ...Object.fromEntries(CHOICES.map(({ key, options }) => [key, options[0][0]])),
   search: "",
   page: 1,
@@ -63,15 +54,21 @@ function isPossible(key, value) {
   return Object.hasOwn(DEFAULTS, key);
 }
 
+// The view, with the first option that fits in place of each that does not, such as a format that a log lacks.
+function fitted(view) {
+  const made = { ...view };
+  for (const { key, options, fits } of CHOICES) {
+    if (fits && !fits(made[key], made)) [made[key]] = options.find(([value]) => fits(value, made));
+  }
+  return made;
+}
+
 // The view that the address holds, and the parts of the address that were ignored.
 function readAddress() {
-  const view = { ...DEFAULTS }, ignored = [];
-  for (const [key, value] of new URLSearchParams(location.hash.slice(1))) {
-    if (isPossible(key, value)) view[key] = value;
-    else ignored.push(`${key}=${value}`);
-  }
-  view.page = Number(view.page);
-  return { view, ignored };
+  const parts = [...new URLSearchParams(location.hash.slice(1))], isUsed = (part) => isPossible(...part);
+  const asked = { ...DEFAULTS, ...Object.fromEntries(parts.filter(isUsed)) }, view = fitted(asked);
+  const ignored = parts.filter((part) => !isUsed(part) || view[part[0]] !== asked[part[0]]).map((part) => part.join("="));
+  return { view: { ...view, page: Number(view.page) }, ignored };
 }
 
 // The model and the format are always named, so that a link outlives a change in their order.
@@ -82,4 +79,9 @@ function addressOf(view) {
 
 function cellOf(view) {
   return index.cells.find((cell) => cell.model === view.model && cell.format === view.format);
+}
+
+// The view's choices that are not filters. They decide what is said of a claim.
+function standpoint(view) {
+  return CHOICES.filter(({ keeps }) => !keeps).map(({ key }) => view[key]);
 }
