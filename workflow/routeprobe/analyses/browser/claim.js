@@ -59,10 +59,10 @@ function responsePart({ cell, row, isCutOff }) {
 }
 
 // `words` are the two texts that the margin is between and `names` what they stand for, the low side first in both.
-function marginPart(margin, words, names, explains) {
+function marginPart(margin, words, names, explains, heading = "Margin") {
   const side = margin ? `in favour of ${names[Number(margin > 0)]}` : "a tie";
   return [
-    make("h4", {}, "Margin"),
+    make("h4", {}, heading),
     make("p", { class: "margin" }, `${signed(margin)} nats, ${side}.`),
     explains && note(`The margin is the log-probability of “${words[1]}” less that of “${words[0]}” when the model is ` +
       "made to answer at once, so it can disagree with the response. At 0 the two are equally likely, and at ±0.69 nats " +

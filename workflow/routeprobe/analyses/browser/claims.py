@@ -16,7 +16,7 @@ from routeprobe.store.responses import answers, follow_up_answers
 
 def _index(results: Results) -> Row:
     """Labels and answers are given by their names."""
-    kind, columns = results.settings.answers, own_columns(results)
+    kind, columns = results.settings.answers.for_claims, own_columns(results)
     widest = max((cell.all_claims for cell in results.answered), key=lambda claims: len(claims.labels))
     ids = widest.read("claim_id").tolist()
     claims = [
@@ -43,7 +43,7 @@ def _summary(results: Results, cell: Cell, ids: list[str], texts: dict[str, int]
 
     Evidence texts are added to `texts` and given by their number there, since many claims share one.
     """
-    kind, claims, protocol = results.settings.answers, cell.all_claims, _protocol(cell)
+    kind, claims, protocol = results.settings.answers.for_claims, cell.all_claims, _protocol(cell)
     answered = claims.read("claim_id").tolist()
     probes = {}
     for pooling in PAPER_POOLINGS:

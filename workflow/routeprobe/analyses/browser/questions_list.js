@@ -1,0 +1,72 @@
+// A study of questions: how a result is judged, filtered, counted and listed.
+const SCORES = { rule: `By the ${index.rule} rule`, substance: "In substance" };
+// The outcomes on which the two scores differ.
+const DIFFERENCES = { form: "wrong only in form", passes: "passes the rule though wrong" };
+const OUTCOMES = {
+  right: ["Right", (result) => result.model === "right"],
+  wrong: ["Wrong", (result) => result.model === "wrong"],
+  form: ["Wrong only in form", (result) => result.difference === "form"],
+  passes: ["Passes the rule though wrong", (result) => result.difference === "passes"],
+  ...index.cells.some((cell) => !cell.isLog) && { cut: ["Cut off", (result) => result.isCutOff] },
+};
+const TABLE_TEXTS = index.tables.map(({ columns, rows }) => [columns, ...rows].flat().join(" "));
+const logCount = index.cells.filter((cell) => cell.isLog).length;
+
+function verdict(cell, row, score) {
+  return cell[score][row] ? "right" : "wrong";
+}
+
+// A cell by as much of its name as tells it from the others.
+function cellName(cell) {
+  const differs = (field) => index.cells.some((other) => other[field] !== cell[field]);
+  return [(differs("model") || !differs("format")) && cell.model, differs("format") && cell.label].filter(Boolean).join(", ");
+}
+
+// Keeps the questions that the view's cell and another both answered, one rightly and one wrongly by the view's score.
+function contrastFilter() {
+  const contrasts = new Map(index.cells.flatMap((other) => [["right", "wrong"], ["wrong", "right"]].map(([here, there]) =>
+    [`${there}:${other.model}:${other.format}`, { other, here, there }])));
+  const options = [...contrasts].map(([value, { other, here, there }]) =>
+    [value, `${here === "right" ? "Right" : "Wrong"} here, ${there} in ${cellName(other)}`]);
+  const keeps = ({ place, model, score }, value) => {
+    const { other, here, there } = contrasts.get(value), row = other.rows[place];
+    return model === here && row !== null && verdict(other, row, score) === there;
+  };
+  return { ...filter("other", "Compared", options, keeps), fits: (value, view) => contrasts.get(value)?.other !== cellOf(view) };
+}
+
+// The verdict by the view's score, or a plain word where the two scores differ.
+function outcomeWord({ model, difference }) {
+  return make("span", { class: difference ? "differs" : model }, DIFFERENCES[difference] ?? model);
+}
+
+const kind = {
+  modelLabel: logCount === 0 ? "Model" : logCount === index.cells.length ? "Log" : "Model or log",
+  columnsLabel: "Columns of the dataset",
+  choices: [
+    choice("score", "Scored", Object.entries(SCORES)),
+    namedFilter("outcome", "Answer", OUTCOMES),
+    ...index.cells.length > 1 ? [contrastFilter()] : [],
+    valueFilter("skill", "Skill", (question) => question.skill, "(not found)"),
+    valueFilter("type", "Answer type", (question) => question.type),
+  ],
+  judge(question, cell, row, { score }) {
+    const rule = verdict(cell, row, "rule"), substance = verdict(cell, row, "substance");
+    const difference = rule === substance ? null : rule === "right" ? "passes" : "form";
+    return { score, rule, substance, difference, model: verdict(cell, row, score) };
+  },
+  searched: ({ claim }) => [claim.answer, ...Object.values(claim.options), ...claim.imageSources, TABLE_TEXTS[claim.table] ?? ""],
+  tally(results) {
+    const [form, passes] = Object.keys(DIFFERENCES).map((name) => countOf(results, "difference", name));
+    const cutOff = countOf(results, "isCutOff", true);
+    return [
+      ...Object.entries(SCORES).map(([score, title]) => `${title}: ${tally(results, score, ["right", "wrong"])}`),
+      form && `Wrong only in form: ${form}`,
+      passes && `Passing the rule though wrong: ${passes}`,
+      cutOff && `Cut off: ${cutOff}`,
+    ];
+  },
+  summary: (result) => [result.claim.skill && `${result.claim.skill} · `, outcomeWord(result)],
+  lack: (cell) => `there is no answer to it from ${cellName(cell)}`,
+  content: questionContent,
+};
