@@ -42,7 +42,7 @@ class Browser(Output[Read]):
     def make(self, results: Read) -> Made:
         """The page and every file of its folder."""
         shared = {"noun": self.noun, "heatKey": heat_key(), "perFile": CLAIMS_PER_FILE, "perPage": CLAIMS_PER_PAGE}
-        # They are joined into one script, in this order, because a page that is opened from a file can't import modules.
+        # They are joined into one script, in this order, as a page that is opened from a file can't import modules.
         scripts = ("common.js", "plots.js", *self.scripts, "view.js", "list.js", "claim.js", "start.js")
         page = render(Path(__file__).with_name(PAGE), index=self.index(results) | shared, scripts=scripts)
         return Made({PAGE: page.encode(), **dict(self.folder(results))})

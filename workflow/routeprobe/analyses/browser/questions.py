@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from routeprobe.analyses.browser.page import IMAGES, Browser, cell_summary, cut_off, detail_files, shortened
-from routeprobe.answers.stated import StatedAnswer
 from routeprobe.core import layout
 from routeprobe.data.records import Claim, Table
 from routeprobe.outputs.sections import QUESTION_BROWSER
 from routeprobe.questions.programs import Program
-from routeprobe.questions.types import answer_type
 from routeprobe.results.base import Row
 from routeprobe.results.questions import LOGGED, Answers, QuestionResults
 from routeprobe.store.activations import ClaimsView
@@ -19,22 +17,23 @@ from routeprobe.store.activations import ClaimsView
 
 def _index(results: QuestionResults) -> Row:
     """Tables are given by their number in `tables`, since several questions share one."""
-    kind, ids = results.settings.answers, [question.id for question in results.questions]
-    assert isinstance(kind, StatedAnswer)
+    ids = [question.id for question in results.questions]
     columns = list(dict.fromkeys(name for question in results.questions for name in question.columns))
     tables: dict[Table, int] = {}
     questions = [
         _question(question, program)
-        | {"columns": [question.columns.get(name, "") for name in columns]}
+        | {"skill": skill, "type": type, "columns": [question.columns.get(name, "") for name in columns]}
         | {"table": tables.setdefault(question.table, len(tables)) if question.table.rows else None}
-        for question, program in zip(results.questions, results.programs, strict=True)
+        for question, program, skill, type in zip(
+            results.questions, results.programs, results.skills, results.types, strict=True
+        )
     ]
     return {
         "claims": questions,
         "columns": columns,
         "cells": [_summary(answers, ids) for answers in _in_order(results)],
         "tables": [table.model_dump() for table in tables],
-        "rule": kind.rule,
+        "rule": results.rule,
     }
 
 
@@ -51,8 +50,6 @@ def _question(question: Claim, program: Program | None) -> Row:
         "answer": question.label,
         "alsoRight": question.also_right,
         "options": dict(zip(question.stated.letters, question.options, strict=True)),
-        "type": answer_type(question.stated).name,
-        "skill": program.skill if program else "",
         "formula": program.formula if program else "",
         "needed": program.places if program else [],
         "images": _charts(question),

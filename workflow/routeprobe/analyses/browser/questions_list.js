@@ -47,7 +47,7 @@ const kind = {
     choice("score", "Scored", Object.entries(SCORES)),
     namedFilter("outcome", "Answer", OUTCOMES),
     ...index.cells.length > 1 ? [contrastFilter()] : [],
-    valueFilter("skill", "Skill", (question) => question.skill, "(not found)"),
+    valueFilter("skill", "Skill", (question) => question.skill),
     valueFilter("type", "Answer type", (question) => question.type),
   ],
   judge(question, cell, row, { score }) {
@@ -66,7 +66,7 @@ const kind = {
       cutOff && `Cut off: ${cutOff}`,
     ];
   },
-  summary: (result) => [result.claim.skill && `${result.claim.skill} · `, outcomeWord(result)],
+  summary: (result) => [result.claim.formula && `${result.claim.skill} · `, outcomeWord(result)],
   lack: (cell) => `there is no answer to it from ${cellName(cell)}`,
   content: questionContent,
 };

@@ -100,7 +100,7 @@ function questionContent(place, view) {
   const lacking = index.cells.filter((cell) => cell.rows[place] === null && cell.role !== "turned");
   return [
     ...statedPart(question),
-    facts(question, [["Answer type", question.type], ["Skill", question.skill || "not found"]]),
+    facts(question, [["Answer type", question.type], ["Skill", question.skill]]),
     make("div", { class: "evidence" }, sides(chartPart(question), tablePart(question))),
     ...results.map((result, n) => answerSection(result, n === 0, result === firstMeasured)),
     lacking.length > 0 && note(`There is no answer to this question from: ${lacking.map(cellName).join("; ")}.`),

@@ -18,9 +18,9 @@ function namedFilter(key, label, tests) {
 }
 
 // A filter on the values that `valueOf` gives the claims.
-function valueFilter(key, label, valueOf, empty = "(empty)") {
+function valueFilter(key, label, valueOf) {
   const values = [...new Set(index.claims.map(valueOf))].sort(new Intl.Collator("en", { numeric: true }).compare);
-  const options = values.map((value) => [value, value.slice(0, 60) || empty]);
+  const options = values.map((value) => [value, value.slice(0, 60) || "(empty)"]);
   return filter(key, label, options, (result, value) => valueOf(result.claim) === value);
 }
 
