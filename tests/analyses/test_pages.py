@@ -6,6 +6,7 @@ import chromium
 import h5py
 import numpy as np
 import pytest
+from browsing import COUNTS, HOSTILE, address_of, listed, write_outputs
 from helpers import activations, custom, inline_claims, results_of, run_models, table_of, tiny_config, write_json
 from PIL import Image
 from playwright.sync_api import expect
@@ -17,19 +18,9 @@ from routeprobe.outputs.sections import BROWSER, PREDICTIONS
 from routeprobe.store.responses import FOLLOW_UP_MARGIN
 
 pytestmark = pytest.mark.skipif(not chromium.EXECUTABLE, reason="chromium is not installed")
-HOSTILE = "</script><img src=x onerror=alert(1)> & {{ x }}"
 ODD_ID = "a&b #1"
 CHART = "#model=tiny&format=basic_chart"
 PAIRED = 28
-# One call follows several links, which is far quicker than a call for each.
-COUNTS = """async (links) => {
-  const counts = [];
-  for (const link of links) {
-    await new Promise((changed) => { onhashchange = changed; location.hash = link; });
-    counts.push(document.getElementById("count").textContent);
-  }
-  return counts;
-}"""
 
 
 def claims_of_the_study():
@@ -58,10 +49,7 @@ def claims_of_the_study():
 
 def write_pages(config, folder):
     results = results_of(config)
-    for output in outputs_of(BROWSER, results.settings) + outputs_of(PREDICTIONS, results.settings):
-        for path, content in output.make(results).files.items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(content)
+    write_outputs(results, folder, outputs_of(BROWSER, results.settings) + outputs_of(PREDICTIONS, results.settings))
     (folder / "report.html").write_text("<h1>A page to come back from</h1>")
     return folder
 
@@ -113,29 +101,9 @@ def uncontrolled(config, tmp_path_factory):
         return write_pages(config | {"controls": {"enabled": False}}, tmp_path_factory.mktemp("uncontrolled"))
 
 
-def address_of(folder):
-    return (folder / "claims.html").as_uri()
-
-
 @pytest.fixture
 def address(controlled):
     return address_of(controlled)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium.launched() as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser):
-    with chromium.new_page(browser) as opened:
-        yield opened
-
-
-def listed(page):
-    return [text.split(" · ")[0] for text in page.locator("#list .detail").all_text_contents()]
 
 
 def view_of(page):

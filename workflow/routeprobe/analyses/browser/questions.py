@@ -46,6 +46,7 @@ def _question(question: Claim, program: Program | None) -> Row:
     return {
         "id": question.id,
         "text": question.claim,
+        "hint": question.hint,
         "group": question.group,
         "answer": question.label,
         "alsoRight": question.also_right,

@@ -55,7 +55,8 @@ const kind = {
     const difference = rule === substance ? null : rule === "right" ? "passes" : "form";
     return { score, rule, substance, difference, model: verdict(cell, row, score) };
   },
-  searched: ({ claim }) => [claim.answer, ...Object.values(claim.options), ...claim.imageSources, TABLE_TEXTS[claim.table] ?? ""],
+  searched: ({ claim: { hint, answer, options, imageSources, table } }) =>
+    [hint, answer, ...Object.values(options), ...imageSources, TABLE_TEXTS[table] ?? ""],
   tally(results) {
     const [form, passes] = Object.keys(DIFFERENCES).map((name) => countOf(results, "difference", name));
     const cutOff = countOf(results, "isCutOff", true);

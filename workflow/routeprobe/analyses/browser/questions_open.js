@@ -8,9 +8,10 @@ const RULES = {
 const CHOICE_RULE = "For a choice, the rule wants the right letter, alone or with a full stop before further text.";
 const LENS = { lens: "Logit lens" };
 
-function statedPart({ answer, alsoRight, options }) {
+function statedPart({ hint, answer, alsoRight, options }) {
   const option = ([letter, text]) => make("li", {}, letter === answer ? make("mark", {}, `${letter}. ${text}`) : `${letter}. ${text}`);
   return [
+    hint && make("p", {}, `Hint: ${hint}`),
     options.A !== undefined && make("ul", { class: "options" }, ...Object.entries(options).map(option)),
     make("p", { class: "stated" }, "Stated answer: ", make("b", {}, answer),
       alsoRight.length > 0 && ` (also accepted: ${alsoRight.join("; ")})`),
