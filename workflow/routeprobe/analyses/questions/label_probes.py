@@ -135,13 +135,12 @@ def draw(results: QuestionResults) -> Canvas:
         reasons = " ".join(dict.fromkeys(_shown(results.table(rows))[NOT_MADE]))
         return style.message(textwrap.fill(f"Not made: {reasons}", 100))
     lines = made.groupby(["model", "answer_type"], sort=False)
-    figure, grid = style.panels(len(lines), len(PAPER_POOLINGS), sharey=True)
+    figure, grid = style.panels(len(lines), len(PAPER_POOLINGS), sharex="row", sharey=True)
     for line, ((model, name), part) in zip(grid, lines, strict=True):
         for axes, pooling in zip(line, PAPER_POOLINGS, strict=True):
             style.by_layer(axes, part[part["pooling"] == pooling], "auroc", 100)
             style.reference_line(axes, 50)
             axes.set_title(f"{str(name).capitalize()}: {results.labels[pooling].lower()}")
-        line[1].sharex(line[0])
         line[0].set_ylabel(f"{model}\nAUROC (%)")
     style.legend(figure, made["format"])
     return figure
@@ -167,8 +166,8 @@ DECLARED = [
             N,
             ranged("AUROC", "auroc"),
             ranged("Gain", "gain", points)._replace(applies=lambda row: row.get("format") != QUESTION_ONLY.name),
-            ranged("Probe", "accuracy"),
-            ranged("Model", "model_accuracy"),
+            ranged("Probe's accuracy", "accuracy"),
+            ranged("Model's accuracy", "model_accuracy"),
             Column("Commonest label", "commonest_label_share", applies=lambda row: False),
         ],
     ),

@@ -69,7 +69,7 @@ def _with_evidence(table: pd.DataFrame) -> pd.DataFrame:
 def draw(results: QuestionResults) -> Canvas:
     """Draw for each model a panel per format, since each has its own questions, and then one of all their gains."""
     style, table = results.style, _with_evidence(results.table(rows))
-    unaided = {"color": style.colours[QUESTION_ONLY.name], "ls": "--", "marker": ""}
+    unaided = {"color": style.colours[QUESTION_ONLY.name], "marker": style.markers[QUESTION_ONLY.name]}
     figure, grid = style.panels(len(results.models), table["format"].nunique() + 1, width=2.3)
     for line, (model, part) in zip(grid, table.groupby("model", sort=False), strict=True):
         if part["margin"].isna().all():
@@ -77,8 +77,9 @@ def draw(results: QuestionResults) -> Canvas:
                 axes.set_axis_off()
             style.say(line[0], f"{model}\n\n{UNDRAWN}")
             continue
-        for axes, (format, shown) in zip(line[:-1], part.groupby("format", sort=False), strict=True):
+        for axes in line[1:-1]:
             axes.sharey(line[0])
+        for axes, (format, shown) in zip(line[:-1], part.groupby("format", sort=False), strict=True):
             axes.set_title(results.labels[format])
             style.by_layer(axes, shown, "margin")
             style.by_layer(axes, shown, "no_evidence_margin", **unaided)
