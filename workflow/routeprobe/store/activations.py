@@ -116,16 +116,13 @@ def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndar
             dataset[row] = str(value).replace("\0", "\ufffd") if is_text else value
 
 
-def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measurements:
-    """One claim's datasets whose names start with one of the prefixes, as a batch for `write_activations`."""
+def read_row(file: h5py.File, row: int, names: tuple[str, ...]) -> Measurements:
+    """One claim's values in those of these datasets and groups that the file has, as a batch of one."""
     found = {}
-
-    def visit(name: str, item: h5py.Dataset | h5py.Group) -> None:
-        if isinstance(item, h5py.Dataset) and name.startswith(prefixes):
-            dataset = item.asstr() if h5py.check_string_dtype(item.dtype) else item
-            found[name] = np.array([dataset[:, row] if item.ndim > 1 else dataset[row]])
-
-    file.visititems(visit)
+    for item in (file[name] for name in names if name in file):
+        for stored in item.values() if isinstance(item, h5py.Group) else [item]:
+            dataset = stored.asstr() if h5py.check_string_dtype(stored.dtype) else stored
+            found[stored.name.lstrip("/")] = np.array([dataset[:, row] if stored.ndim > 1 else dataset[row]])
     return found
 
 
