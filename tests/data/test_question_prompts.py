@@ -28,6 +28,7 @@ def test_a_question_is_shown_as_it_is_with_the_benchmarks_instruction():
     text, prompt = shown(AGE, "basic_chart")
     assert (text, prompt.system, prompt.images) == (AGE.claim + WORD, "", ("a.png", "b.png"))
     assert shown(AGE, "claim_only")[0] == text
+    assert shown(AGE.model_copy(update={"hint": "In years."}), "claim_only")[0] == f"Context: In years.\n{text}"
     text, prompt = shown(AGE, "table")
     rows = "col : Tree | Height | Age\nrow 1 : Oak | 12 | 300\nrow 2 : Elm | 9 | 80"
     assert (text, prompt.images) == (f"Table Data:\n{rows}\n\n{AGE.claim}{WORD}", ())

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 import yaml
 from helpers import activations, custom, inline_claims, planned, read_all, results_of, run_models, tiny_config
+from measuring import ModelWork
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForImageTextToText
 
 from routeprobe import open_activations
 from routeprobe.analyses import provenance
-from routeprobe.extract import description, job, measure
+from routeprobe.extract import description
 from routeprobe.store.made_with import row_records
 from routeprobe.store.merged_adapters import UNMERGED
 from routeprobe.store.saved_work import Batches
@@ -24,28 +25,16 @@ from routeprobe.store.saved_work import Batches
 CLAIMS = 8
 
 
-class Study:
+class Study(ModelWork):
     """Claims and settings to edit, with a count of what each run gives the model to do."""
 
     def __init__(self, model, folder, monkeypatch):
+        super().__init__(monkeypatch)
         self.claims, self.folder = inline_claims(CLAIMS), folder
         self.config = tiny_config(model, folder / "out", chain_of_thought=False, diagnosis={"enabled": False})
-        self.read, self.loads = [], 0
-        read_claims, load_model = measure.read_claims, job.load_model
-
-        def noted_read(slots, first, openings, batch):
-            self.read += [encoded.prompt.claim_id for encoded in batch]
-            return read_claims(slots, first, openings, batch)
-
-        def noted_load(*arguments):
-            self.loads += 1
-            return load_model(*arguments)
-
-        monkeypatch.setattr(measure, "read_claims", noted_read)
-        monkeypatch.setattr(job, "load_model", noted_load)
 
     def run(self, output="out"):
-        self.read, self.loads = [], 0
+        self.forget()
         self.config["dataset"] = custom(self.folder / "claims.json", self.claims)
         folder = run_models(self.config | {"output": str(self.folder / output)})
         return {path.stem: read_all(path) for path in folder.glob("activations/tiny/*.h5")}

@@ -200,9 +200,9 @@ class _Work:
             yield rows, measurements | {f"{MADE_WITH}/{part}": np.full(len(rows), record) for part in made}
 
     def _save(self, batches: Batches, left: MeasuredRows, total: int, done: int) -> None:
-        run = self._run
+        run, unit = self._run, "question" if self._run.settings.asks_questions else "claim"
         try:
-            with tqdm(total=total, initial=done, desc=self._title, unit="claim", mininterval=2) as progress:
+            with tqdm(total=total, initial=done, desc=self._title, unit=unit, mininterval=2) as progress:
                 for rows, measurements in left:
                     _require_planned_weights(run)
                     batches.save(rows, measurements)

@@ -81,7 +81,7 @@ def build_prompts(
 
 def _question_prompt(question: Claim, condition: Condition, template: Template) -> Prompt:
     stated = turned(question.stated) if condition.role is Role.TURNED else question.stated
-    asked = [("claim", stated.question)]
+    asked = [("claim", question.with_hint)]
     if stated.options:
         lines = (f"\n{letter}. {option}" for letter, option in zip(stated.letters, stated.options, strict=True))
         asked, template = [*asked, ("options", "".join(lines))], template.for_a_choice()
