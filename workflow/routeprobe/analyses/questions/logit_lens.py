@@ -26,7 +26,8 @@ _LENS = (
     "Each layer's state at the position of the answer is read through the model's final norm and output head. The "
     "margin is the stated answer's logit less that of its foil, a wrong answer of the same type, at the first token in "
     "which they differ, averaged over questions. A model may prefer one of the two whatever it is shown, so each "
-    "format stands beside the same questions with no evidence. The gain is the first margin less the second."
+    "format stands beside the same questions with no evidence. The gain is the first margin less the second. "
+    "Any image or table can also shift a lean, such as one towards yes, so a small gain need not come from reading it."
 )
 
 
@@ -98,8 +99,7 @@ DECLARED = [
         section=QUESTION_INSIDE,
         place=20,
         title="At which depth does the evidence favour the answer?",
-        caption=f"{_LENS} The evidence has reached the answer where the gain rises above zero and stays there. Early "
-        f"layers may hold the answer in a form that the head can't read. {BANDS}",
+        caption=f"{_LENS} Early layers may hold the answer in a form that the head can't read. {BANDS}",
         draw=draw,
     ),
     Table(
