@@ -40,12 +40,13 @@ def match(rows: Sequence[LogRow], questions: Sequence[Claim]) -> Matches:
     for ids, rivals in by_fit.items():
         # Several ids here are one question that the dataset holds several times, so their order decides nothing.
         free = [id for id in ids if id not in found.by_id]
-        if len(rivals) > len(free) and len({(row.image, row.id, row.number) for row in rivals}) > max(1, len(free)):
-            is_sure = all(row.image or row.id in ids for row in rivals)
-            if not is_sure:
-                found.left_out.extend((row, SEVERAL_ROWS) for row in rivals)
-                continue
-        if len(rivals) > len(free) and len({row.response for row in rivals}) > 1:
+        # Rows that name one chart are about one question. Otherwise only their ids and numbers could say so.
+        distinct = {row.image or (row.id, row.number) for row in rivals}
+        is_too_many = len(rivals) > len(free)
+        if is_too_many and len(distinct) > max(1, len(free)):
+            found.left_out.extend((row, SEVERAL_ROWS) for row in rivals)
+            continue
+        if is_too_many and len({row.response for row in rivals}) > 1:
             found.left_out.extend((row, CONFLICT) for row in rivals)
             continue
         found.by_id.update(zip(free, rivals, strict=False))
@@ -62,9 +63,10 @@ class _Index:
         self._by_wording: dict[str, list[Claim]] = defaultdict(list)
         self._by_chart: dict[tuple[str, str], list[Claim]] = defaultdict(list)
         for question in questions:
-            self._by_wording[wording := _wording(question.claim)].append(question)
-            for image in self._images[question.id]:
-                self._by_chart[wording, image].append(question)
+            for wording in {_wording(question.claim), _wording(question.with_hint)}:
+                self._by_wording[wording].append(question)
+                for image in self._images[question.id]:
+                    self._by_chart[wording, image].append(question)
 
     def fitting(self, row: LogRow) -> tuple[str, ...] | str:
         """The ids of the one question that the row fits, or why there is none."""
