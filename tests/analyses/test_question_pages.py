@@ -32,12 +32,12 @@ QUESTIONS = [
 LOGGED = {"read": "47%", "gap": "35", "year": "2015", "pick": HOSTILE + "?"}
 
 
-def config_in(folder, model, **changes):
+def config_in(folder, model, questions=QUESTIONS, **changes):
     for name, colour in [("a.png", "white"), ("b.png", "grey")]:
         Image.new("RGB", (112, 84), colour).save(folder / name)
     rows = [{"id": one["id"], "question": one["question"], "prediction": LOGGED[one["id"]]} for one in QUESTIONS[:4]]
     log = str(write_json(folder / "log.json", rows))
-    dataset = custom(folder / "questions.json", QUESTIONS)
+    dataset = custom(folder / "questions.json", questions)
     return tiny_config(model, folder / "out", dataset=dataset, responses={"log": log}, **changes)
 
 
@@ -125,6 +125,7 @@ def test_options_several_images_and_text_that_stays_text(page, folder):
 
 def test_a_log_has_one_format_and_may_lack_a_question(page, folder):
     page.goto(address_of(folder) + "#question=bare&format=table&other=wrong:log:basic_chart")
+    expect(page.locator(".evidence")).to_contain_text("drawn from the table")
     page.select_option("#model", "log")
     expect(page.locator("#format")).to_have_value("basic_chart")
     expect(page.locator("#other")).to_have_value("")
@@ -149,11 +150,13 @@ def test_the_filters_and_the_search_know_questions(page, folder):
         assert listed(page) == ids
 
 
-def test_without_a_model_the_chart_is_named_and_the_page_fits_a_phone(browser, tmp_path):
-    config = config_in(tmp_path, "unused", models=[])
+def test_on_a_phone_a_study_without_a_model_names_the_chart_and_scrolls_to_the_cells(browser, tmp_path):
+    long = {"table_content_values": [[f"Fir {n}", "1"] for n in range(40)] + TABLE["table_content_values"]}
+    config = config_in(tmp_path, "unused", [QUESTIONS[0], QUESTIONS[1] | long, *QUESTIONS[2:]], models=[])
     run_tasks(planned(config), Prepare)
     with chromium.new_page(browser, **chromium.PHONE) as page:
         page.goto(address_of(write_pages(config)))
         page.tap("#list li:nth-child(2) a")
         expect(page.get_by_text("opens no image. The question is on a.png.")).to_be_in_viewport()
+        expect(page.locator(".data mark").first).to_be_in_viewport()
         assert page.evaluate("document.documentElement.scrollWidth") == chromium.PHONE["viewport"]["width"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from routeprobe.analyses.browser.page import IMAGES, Browser, cell_summary, cut_off, detail_files, shortened
 from routeprobe.core import layout
+from routeprobe.data.image_files import DRAWN_PREFIX
 from routeprobe.data.records import Claim, Table
 from routeprobe.outputs.sections import QUESTION_BROWSER
 from routeprobe.questions.programs import Program
@@ -34,6 +35,7 @@ def _index(results: QuestionResults) -> Row:
         "cells": [_summary(answers, ids) for answers in _in_order(results)],
         "tables": [table.model_dump() for table in tables],
         "rule": results.rule,
+        "drawnPrefix": DRAWN_PREFIX,
     }
 
 

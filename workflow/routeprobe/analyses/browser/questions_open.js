@@ -20,7 +20,8 @@ function statedPart({ hint, answer, alsoRight, options }) {
 
 function chartPart({ images, imageSources }) {
   const names = imageSources.join(", ");
-  if (images.length) return [...images.map((name) => picture(name, "An image of the question")), names && note(names)];
+  const caption = images[0]?.startsWith(index.drawnPrefix) ? "This was drawn from the table. It is not the dataset's own." : names;
+  if (images.length) return [...images.map((name) => picture(name, "An image of the question")), caption && note(caption)];
   if (logCount < index.cells.length) return [note("The study shows no model an image of this question.")];
   return [note("No chart is shown, because a study without a model opens no image.", names && ` The question is on ${names}.`)];
 }
@@ -29,10 +30,13 @@ function tablePart({ table, needed, formula }) {
   if (table === null) return [note("This question has no table, so its skill and cells were not looked for.")];
   const { columns, rows } = index.tables[table], marked = new Set(needed.map(String));
   const cell = (text, place) => make("td", {}, marked.has(String(place)) ? make("mark", {}, text) : text);
+  const frame = make("div", { class: "data" }, make("table", {},
+    make("tr", {}, ...columns.map((name) => make("th", {}, name))),
+    ...rows.map((texts, row) => make("tr", {}, ...texts.map((text, column) => cell(text, [row, column]))))));
+  // A long table starts at its first marked cell, once it has been laid out.
+  requestAnimationFrame(() => frame.scrollTop = (frame.querySelector("td:has(mark)")?.offsetTop ?? 0) - frame.clientHeight / 2);
   return [
-    make("div", { class: "data" }, make("table", {},
-      make("tr", {}, ...columns.map((name) => make("th", {}, name))),
-      ...rows.map((texts, row) => make("tr", {}, ...texts.map((text, column) => cell(text, [row, column])))))),
+    frame,
     formula
       ? note("The stated answer follows from the marked cells as ", make("code", {}, formula), ".")
       : note("No way was found to work out the stated answer from this table, so no cell is marked."),

@@ -25,9 +25,9 @@ function valueFilter(key, label, valueOf) {
 }
 
 const OWN_FILTERS = index.columns
-  .map((name, column) => valueFilter(`column.${name}`, name, (claim) => claim.columns[column]))
-  .filter(({ options }) => options.length - 1 <= MOST_VALUES)
-  .map((one, n) => ({ ...one, id: `column-${n}` }));
+  .map((name, column) => [name, (claim) => claim.columns[column]])
+  .filter(([, valueOf]) => new Set(index.claims.map(valueOf)).size <= MOST_VALUES)
+  .map(([name, valueOf], n) => ({ ...valueFilter(`column.${name}`, name, valueOf), id: `column-${n}` }));
 const STUDY_CHOICES = [
   choice("model", kind.modelLabel, index.cells.map((cell) => [cell.model, cell.model])),
   {
