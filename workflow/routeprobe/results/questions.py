@@ -116,8 +116,8 @@ class QuestionResults(BaseResults):
             files = [sources[one.name].open(self.output, paired_only=False) for one in self.study.conditions]
             for condition, file in zip(self.study.conditions, files, strict=True):
                 require_same_weights(file, files[0])
-                texts = (file.read(name).tolist() for name in ("claim_id", "response", "prompt"))
-                yield self._scored(model, condition, *texts, file=file)
+                ids, responses, prompts = (file.read(name).tolist() for name in ("claim_id", "response", "prompt"))
+                yield self._scored(model, condition, ids, responses, prompts, file)
 
     def _of_logs(self) -> Iterator[Answers]:
         for name, log in self.dataset.logs.items():

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from routeprobe.analyses.questions.measures import ACCURACIES, MEASURES, TWO_SCORES, accuracies
+from routeprobe.analyses.questions.measures import ACCURACIES, LINES, MEASURES, TWO_SCORES, accuracies
 from routeprobe.analyses.questions.panels import Panel, draw_panels
 from routeprobe.outputs.columns import EMPTY, FORMAT, INTERVALS, Column, N
 from routeprobe.outputs.kinds import Figure, Finding, Table
 from routeprobe.outputs.sections import QUESTION_SCORES, QUESTION_SLICES
 from routeprobe.results.base import Row
 from routeprobe.results.questions import NOT_FOUND, Answers, QuestionResults, commonest_first
-from routeprobe.stats.bootstrap import MIN_GROUPS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -85,7 +84,6 @@ def draw_slices(results: QuestionResults) -> Canvas:
     return draw_panels(results, panels, MEASURES)
 
 
-_FEW = f"A row with fewer than {MIN_GROUPS} groups has no interval."
 SKILL = (
     "A question's skill is the last step of the shortest program over its table that gives the stated answer and "
     "agrees with its words."
@@ -97,7 +95,7 @@ DECLARED = [
         section=QUESTION_SCORES,
         place=1,
         title="Accuracy by skill and by type of answer",
-        caption=f"Lines are 95% intervals over groups. {TWO_SCORES} {_FEW}",
+        caption=f"{TWO_SCORES} {LINES}",
         findings=findings,
         draw=draw,
     ),
@@ -127,7 +125,7 @@ DECLARED = [
         place=1,
         applies=lambda settings: settings.slices,
         title="Accuracy by slice",
-        caption=f"{_SLICE} Lines are 95% intervals over groups. {TWO_SCORES} {_FEW}",
+        caption=f"{_SLICE} {TWO_SCORES} {LINES}",
         draw=draw_slices,
     ),
     Table(

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from routeprobe.analyses.questions.measures import MEASURE, MEASURES, PAIRED_TEST, TWO_SCORES, Pairing, with_holm_within
+from routeprobe.analyses.questions.measures import (
+    LINES,
+    MEASURE,
+    MEASURES,
+    PAIRED_TEST,
+    TWO_SCORES,
+    Pairing,
+    with_holm_within,
+)
 from routeprobe.analyses.questions.panels import Panel, draw_panels
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, p_value
@@ -69,7 +77,7 @@ def findings(results: QuestionResults) -> Iterator[Finding]:
         statement = f"{_PAIRING.in_words(by_rule, in_substance)}."
         if not np.isnan(by_rule["p_holm"]):
             tests = " and ".join(p_value(row["p_holm"]) for row in (by_rule, in_substance))
-            statement += f" McNemar's test gives a Holm p of {tests}."
+            statement += f" McNemar's test gives Holm p-values of {tests}."
         yield Finding(subject, statement)
 
 
@@ -93,8 +101,7 @@ DECLARED = [
         place=1,
         applies=applies,
         title="Models, logs and variants",
-        caption=f"Accuracy less that of the baseline. {_BASELINE} Lines are 95% intervals over groups, and the dashed "
-        "line marks no difference.",
+        caption=f"Accuracy less that of the baseline. {_BASELINE} The dashed line marks no difference. {LINES}",
         draw=draw,
     ),
     Table(

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from routeprobe.analyses.questions.breakdowns import SKILL
-from routeprobe.analyses.questions.measures import MEASURE, MEASURES, PAIRED_TEST, TWO_SCORES, Pairing, with_holm_within
+from routeprobe.analyses.questions.measures import (
+    LINES,
+    MEASURE,
+    MEASURES,
+    PAIRED_TEST,
+    TWO_SCORES,
+    Pairing,
+    with_holm_within,
+)
 from routeprobe.analyses.questions.panels import Panel, draw_panels
 from routeprobe.config.conditions import QUESTION_ONLY, Condition
 from routeprobe.config.settings import Settings
@@ -96,7 +104,7 @@ def _has_gaps(settings: Settings) -> bool:
 _ROW = [Column("Skill", "skill", None), MEASURE, N]
 _METHOD = (
     f"{TWO_SCORES} {SKILL} {PAIRED_TEST} For each score, Holm's correction runs over the rows on all questions, and "
-    f"apart from those over the rows of the skills. {INTERVALS}"
+    f"separately over those of the skills. {INTERVALS}"
 )
 DECLARED = [
     Figure(
@@ -106,7 +114,7 @@ DECLARED = [
         applies=_has_gaps,
         title="The gap between formats",
         caption="Accuracy in the reference format less that in each other format, on the questions that have both: on "
-        "all of them, and by skill. Lines are 95% intervals over groups, and the dashed line marks no gap.",
+        f"all of them, and by skill. The dashed line marks no gap. {LINES}",
         draw=draw,
     ),
     Table(

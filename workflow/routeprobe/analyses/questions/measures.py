@@ -19,6 +19,7 @@ PAIRED_TEST = (
     "b counts the questions that only the first gets right, and c those that only the second does. p is from McNemar's "
     "exact test, which takes questions to be independent, so trust the interval where the two disagree."
 )
+LINES = f"Lines are 95% intervals over groups. A point that has fewer than {MIN_GROUPS} groups has none."
 _FEW_GROUPS = f"An interval needs {MIN_GROUPS} groups or more."
 _NONE_SHARED = "The two answered no question in common."
 
