@@ -157,7 +157,7 @@ def test_the_pilot_shows_how_each_response_parses(command, tmp_path):
     settings |= {"generation": {"max_new_tokens": 1}}
     printed = command("check", "--pilot", "--configfile", own_model(folder, **settings))
     assert printed.count("response (cut off): 'Y'\n    parsed as: unparsed") == 8
-    assert "8 of 8 answers are unparsed. If the model uses other words, set `answers`" in printed
+    assert "8 of 8 answers are unparsed. Of the unparsed, 8 reached generation.max_new_tokens" in printed
     answers = {"supported": "Y", "refuted": "N", "prefix": ""}
     printed = command("check", "--pilot", "--configfile", own_model(folder, **settings, answers=answers))
     assert printed.count("parsed as: Supported") == 8

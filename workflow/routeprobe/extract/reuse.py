@@ -26,7 +26,7 @@ from routeprobe.store.responses import FOLLOW_UP_MARGIN
 from routeprobe.store.runs import FOLLOW_UP
 
 _RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
-_STATE_FIELDS = ("hidden", "attention", "margin", "lens", "tokens/total", "tokens/image", "batch_size")
+_STATE_FIELDS = ("hidden/", "attention/", "margin", "lens", "tokens/total", "tokens/image", "batch_size")
 Seen = tuple[str, tuple[str, ...]]
 """The prompt's text, and a hash of each of its images."""
 

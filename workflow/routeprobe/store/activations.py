@@ -116,13 +116,15 @@ def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndar
             dataset[row] = str(value).replace("\0", "\ufffd") if is_text else value
 
 
-def read_row(file: h5py.File, row: int, names: tuple[str, ...]) -> Measurements:
-    """One claim's values in those of these datasets and groups that the file has, as a batch of one."""
+def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measurements:
+    """One claim's datasets whose names start with one of the prefixes, as a batch for `write_activations`."""
     found = {}
-    for item in (file[name] for name in names if name in file):
+    # The images are not by row, and there may be as many of them as there are rows.
+    for item in (file[name] for name in file if name != "evidence"):
         for stored in item.values() if isinstance(item, h5py.Group) else [item]:
-            dataset = stored.asstr() if h5py.check_string_dtype(stored.dtype) else stored
-            found[stored.name.lstrip("/")] = np.array([dataset[:, row] if stored.ndim > 1 else dataset[row]])
+            if (name := stored.name.lstrip("/")).startswith(prefixes):
+                dataset = stored.asstr() if h5py.check_string_dtype(stored.dtype) else stored
+                found[name] = np.array([dataset[:, row] if stored.ndim > 1 else dataset[row]])
     return found
 
 
