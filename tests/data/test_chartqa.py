@@ -50,6 +50,13 @@ def test_a_split_is_read_with_the_faults_of_its_tables(split):
     assert (len(dataset.image_names), len(dataset.paired)) == (3, 5)
 
 
+@pytest.mark.parametrize("text", ["Year;Sales, in t\n2019;4\n", 'A title\nYear,"Sales, in t"\n2019,4\n'])
+def test_a_table_that_a_spreadsheet_saved_again_is_the_same(text, split):
+    (split / "tables/a.csv").write_text(text)
+    table = load_source(settings_for(split))[0].claims[0].table
+    assert (table.columns, table.rows) == (("Year", "Sales, in t"), (("2019", "4"),))
+
+
 def test_a_log_is_matched_before_the_limit_and_needs_no_image(split, tmp_path):
     rows = [{"imgname": f"{chart}.png", "query": BARS, "prediction": chart} for chart in "cb"]
     rows.append({"imgname": "a.png", "query": BARS, "answer": "human0", "prediction": "a"})

@@ -61,6 +61,18 @@ def test_answers_stay_as_typed(tmp_path):
     assert [one.label for one in read(tmp_path, [{"answer": answer} for answer in typed])] == labels
 
 
+def test_a_decimal_comma_is_warned_of_until_the_settings_declare_it(tmp_path):
+    (tmp_path / "q.csv").write_text("question;answer;image;group\na;12,5;a.png;x\nb;5,627;a.png;y\n")
+    log = write_json(tmp_path / "log.json", [{"question": "a", "prediction": "12.5"}])
+    config = {"models": [], "responses": {"old": str(log)}}
+    dataset = load(tmp_path / "q.csv", **config)
+    assert [one.label for one in dataset.claims] == ["12,5", "5,627"]
+    assert "no rule reads '12,5' as a number (1 answer like it)" in dataset.notes[0]
+    assert "one image stands in the groups 'x' and 'y'" in dataset.notes[1]
+    config["dataset"] = {"source": "custom", "path": str(tmp_path / "q.csv"), "decimal": ","}
+    assert [one.label for one in load(None, **config).claims] == ["12.5", "5.627"]
+
+
 @pytest.mark.parametrize(("column", "rule"), [("answers", "exact"), ("answer", "anls")])
 def test_alternatives_are_also_right(column, rule, tmp_path):
     (one,) = read(tmp_path, [{column: ["Oak", "an oak", "Oak"]}], answers={"rule": rule})

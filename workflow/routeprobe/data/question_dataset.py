@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from routeprobe.config.conditions import CHART_FORMATS, Format
 from routeprobe.config.parse import with_variants
 from routeprobe.config.settings import Settings
-from routeprobe.core.errors import InputError, counted, raise_if_any
+from routeprobe.core.errors import InputError, counted, quoted, raise_if_any
 from routeprobe.data.image_files import DRAWN_PREFIX, ImageFiles
 from routeprobe.data.logs.joining import join_logs
 from routeprobe.data.records import Claim, Dataset, Log
@@ -45,6 +45,7 @@ def load_questions(settings: Settings) -> tuple[Dataset, ImageFiles]:
         for one in questions
     ]
     raise_if_any("some images can't be used", problems)
+    notes += _split_group_notes(questions)
     notes += _evidence_notes(named, formats, lacking)
     ids = {one.id for one in named}
     return Dataset(claims=named, paired=ids, table_only=table_only, has_questions=True, logs=logs, notes=notes), images
@@ -101,6 +102,18 @@ def _with_image_names(question: Claim, formats: Sequence[Format], images: ImageF
     # An image inside the dataset's own file has no name, and its reference ends with its digest in angle brackets.
     sources = tuple(dict.fromkeys(PureWindowsPath(one).name for one in question.all_images if not one.endswith(">")))
     return question.model_copy(update={"images": first, "further_images": further, "image_sources": sources})
+
+
+def _split_group_notes(questions: Sequence[Claim]) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for question in questions:
+        for image in question.all_images:
+            if first.setdefault(image, question.group) != question.group:
+                yield (
+                    f"Warning: one image stands in the groups {quoted(first[image])} and {quoted(question.group)}. "
+                    "Intervals take groups to be independent, so give its questions one group, or leave out the column."
+                )
+                return
 
 
 def _evidence_notes(

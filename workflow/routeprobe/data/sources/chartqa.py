@@ -12,6 +12,7 @@ from routeprobe.data.sources.claims_file.values import checked_text, field_name
 from routeprobe.data.tables.delimited import split_rows
 from routeprobe.data.tables.findings import Findings
 from routeprobe.data.tables.reading import LIMITS
+from routeprobe.data.tables.table_layout import require_true_header, text_layout
 
 _PARTS = ("human", "augmented")
 _FIELDS = ("query", "label", "imgname")
@@ -85,6 +86,12 @@ def _table(path: Path) -> Table:
     text = read_text(path)
     LIMITS.check(path, size=len(text))
     rows = [row.cells for row in split_rows(path, text, ",", LIMITS)]
+    widths = set(map(len, rows))
+    if len(widths) != 1 or (widths != {2} and not any(rows[0][1:])):
+        # A spreadsheet may have saved it again, with another separator or a title.
+        layout = text_layout(path, text, None, LIMITS)
+        require_true_header(str(path), layout)
+        rows = [row.cells for row in layout.rows]
     if len(rows) < 2 or NOT_TEXT.search(text):
         raise InputError(f"{path} is not a header with rows of text")
     width = max(map(len, rows))

@@ -1,11 +1,13 @@
 """A user's own file of questions, or a benchmark's as the hub holds it."""
 
 import posixpath
+import re
 from contextlib import suppress
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from routeprobe.config.conditions import BASIC_CHART, CHART_FORMATS
+from routeprobe.core.errors import counted, quoted
 from routeprobe.data.cells import StoredImages
 from routeprobe.data.records import Claim
 from routeprobe.data.sources.choices import Choice, right_letters, without_letters
@@ -17,6 +19,7 @@ from routeprobe.data.sources.claims_file.renaming import QUESTIONS
 from routeprobe.data.sources.claims_file.values import Record, as_text, checked_text, field_name
 
 _MAX_ITEMS = 1000
+_WITH_COMMA = re.compile(r"-?\d+,(\d+) ?%?")
 
 
 class QuestionsReader(FileReader):
@@ -57,7 +60,17 @@ class QuestionsReader(FileReader):
 
     def _settled(self, claims: list[Claim], records: list[Record]) -> list[Claim]:
         letters = iter(right_letters(self._choices, self._findings))
-        return [one.model_copy(update={"label": next(letters)}) if one.options else one for one in claims]
+        numbers = {one.id: found for one in claims if not one.options and (found := _WITH_COMMA.fullmatch(one.label))}
+        labels = {id: found[0].replace(",", ".") for id, found in numbers.items() if self._options.decimal == ","}
+        labels |= {one.id: next(letters) for one in claims if one.options}
+        # A benchmark's own answers must stay as they are, so a comma that is not for thousands is only warned of.
+        if not self._options.decimal and (unclear := [found[0] for found in numbers.values() if len(found[1]) != 3]):
+            self._findings.note(
+                "commas",
+                f"Warning: no rule reads {quoted(unclear[0])} as a number ({counted(len(unclear), 'answer')} like it). "
+                "Set dataset.decimal to ',' for decimal commas, or to '.' to keep the answers as typed.",
+            )
+        return [one.model_copy(update={"label": labels.get(one.id, one.label)}) for one in claims]
 
     @property
     def _lists_alternatives(self) -> bool:

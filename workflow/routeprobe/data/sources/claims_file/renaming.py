@@ -71,7 +71,8 @@ def renamed(records: list[Record], columns: Mapping[str, str], kept: Sequence[st
     if not columns:
         return records
     # A column that has a field's name and was passed over for another must not be taken for it.
-    names = {field: [f"unused {field}"] for field in columns} | {field_name(header): [] for header in columns.values()}
+    names = {field: [f"unused {field}"] for field in columns}
+    names.update((field_name(header), []) for header in columns.values())
     for field, header in columns.items():
         names[field_name(header)].append(field)
     for name in set(map(field_name, kept)).intersection(names).difference(columns):
