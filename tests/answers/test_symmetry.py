@@ -45,6 +45,9 @@ READ = [
     "- The claim is # for elm\n- Ash is 3\nThus the claim is @.",
 ]
 UNREAD = [
+    "Step 1: @\nStep 2: Oak is",
+    "Were oak taller, I would answer <ans> @ </ans>",
+    "Had oak been taller, the answer would be @.",
     "If elm is lower, the answer is: <ans>@</ans>",
     "Now if elm were lower I would write \\boxed{@}",
     "If so, <ans>@</ans>",

@@ -86,6 +86,13 @@ def test_old_row_numbers_are_dropped_or_asked_about(tmp_path):
     assert [(claim.id, claim.columns) for claim in read_claims(path)] == [("7", {}), ("8", {})]
 
 
+@pytest.mark.parametrize(("name", "save"), [("t.csv", pd.DataFrame.to_csv), ("t.xlsx", pd.DataFrame.to_excel)])
+def test_the_default_index_is_no_column(name, save, tmp_path):
+    save(pd.DataFrame({"Dose": [5, 10], "Height": [20, 26]}), tmp_path / name)
+    [claim] = read_claims(write_json(tmp_path / "c.json", [{"claim": "It rises.", "label": "true", "table": name}]))
+    assert (claim.table.columns, claim.table.rows) == (("Dose", "Height"), (("5", "20"), ("10", "26")))
+
+
 def test_both_axes_may_have_levels(tmp_path):
     rows = pd.MultiIndex.from_product([["N"], ["a", "b"]], names=["Area", "Town"])
     frame = pd.DataFrame([[1, 2], [3, 4]], rows, pd.MultiIndex.from_product([["Sold"], [2020, 2021]]))

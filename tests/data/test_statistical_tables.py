@@ -136,3 +136,8 @@ def test_a_row_that_could_belong_to_two_things_is_named(lines):
 def test_years_label_the_rows_and_counts_stay_values(lines, categories, series):
     spec = spec_of(lines)
     assert (",".join(spec.categories), ",".join(spec.series)) == (categories, series)
+
+
+def test_a_column_that_could_be_years_or_values_is_named_and_not_guessed():
+    with pytest.raises(Undrawable, match="'Height' could hold years or values"):
+        spec_of("Peak|Height|Huts A|1980|8 B|2005|7")

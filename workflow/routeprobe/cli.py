@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", parents=[settings], help="report what would fail, what will run and its cost")
     check.add_argument("--profile", help="the SLURM profile to check; default: slurm-a100")
     check.add_argument("--preview", action="store_true", help="write a page with each table, its chart and its prompt")
-    check.add_argument("--pilot", action="store_true", help="run four claims per format, and show how they parse")
+    check.add_argument("--pilot", action="store_true", help="try four claims or questions in each format")
     check.set_defaults(work=_check)
 
     commands.add_parser(

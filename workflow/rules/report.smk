@@ -18,7 +18,7 @@ rule analyse:
         study.environment
     resources:
         mem_mb=growing(8000),
-        runtime=growing(30),
+        runtime=growing(30 * max(1, len(study.schedule.settings.models))),
     params:
         command=study.command,
     message:

@@ -120,7 +120,7 @@ def notices(results: Results) -> Iterator[str]:
         for sets in sets_of(results, cell):
             if isinstance(sets, NoSets) or sets.origin.kind == OWN:
                 continue
-            if warning := unparsed_warning(sets.claims, results.settings.answers):
+            if warning := unparsed_warning(sets.claims, results.settings.answers.for_claims):
                 yield f"{cell.model}, {cell.condition.label}, on {sets.origin.name} ({sets.shape} sets): {warning}"
 
 

@@ -16,7 +16,7 @@ from routeprobe.store.responses import follow_up_answers
 def rows(results: Results) -> Iterator[Row]:
     """For each model and condition, how many answers were read and how many followed up, and what those add."""
     for cell in results.answered:
-        asked = follow_up_answers(cell.claims, results.settings.answers)
+        asked = follow_up_answers(cell.claims, results.settings.answers.for_claims)
         final = np.where(cell.answers == UNPARSED, asked, cell.answers)
         yield {
             **cell.names,

@@ -55,7 +55,7 @@ def own_columns(results: Results) -> list[str]:
 
 def rows(results: Results) -> Iterator[Row]:
     """A row for each model, format and claim."""
-    kind, own_names = results.settings.answers, own_columns(results)
+    kind, own_names = results.settings.answers.for_claims, own_columns(results)
     for cell in results.answered:
         claims = cell.all_claims
         fields = ("claim_id", "group", "paired", "margin", "stop_reason", "claim", "response")

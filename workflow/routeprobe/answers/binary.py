@@ -40,8 +40,8 @@ class Binary(AnswerKind):
 
     labels = ("Refuted", "Supported")
     spellings = {
-        **dict.fromkeys("supports support true yes 1 1.0".split(), "Supported"),
-        **dict.fromkeys("refutes refute false no 0 0.0".split(), "Refuted"),
+        **dict.fromkeys("supports support entailed entailment positive correct true yes 1 1.0".split(), "Supported"),
+        **dict.fromkeys("refutes refute not_entailment negative incorrect false no 0 0.0".split(), "Refuted"),
     }
 
     @model_validator(mode="after")

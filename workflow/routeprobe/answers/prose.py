@@ -35,7 +35,8 @@ _FORM = re.compile(
     rf"|(?:(?:above )?{_CLAIM}(?: that (?:(?!{_CLAIM})[^,:YN]){{1,300}}?)?|(?P<it>it)) "
     r"(?:is|can be|can(?= not)|(?:should|can) be (?:labell?ed|classified)(?: as)?) (?:: )?"
     rf"|(?P<source>it |which |{_EVIDENCE}){_ADVERBS}(?:does |do )?)"
-    rf"|(?P<alone>(?:^|(?<=^- ))(?:\d+ |{_SO} (?:, )?|{_CLAIM} (?:: )?|(?:yes|no) , )?)|(?P<heading>(?<=[:-] )))"
+    rf"|(?P<alone>(?:^|(?<=^- ))(?:\d+ |{_SO} (?:, )?|{_CLAIM} (?:: )?|(?:yes|no) , )?)"
+    r"|(?P<heading>(?<=[:-] )(?<!\d [:-] )))"
     rf"{_ADVERBS}(?P<negation>not (?:be )?)?{_ADVERBS}$"
 )
 _STANDS_ALONE = re.compile(r"$| (?:[,:(-]|(?:because|since|as|by|based|according|given)\b)")
@@ -55,7 +56,8 @@ _DENIAL = re.compile(
 )
 # "If we compare" supposes nothing. Nor does "to check if", where the word does not open its clause.
 _CONDITION = re.compile(
-    r"\bin which case|(?:^|[,:(-] |\b(?:\d+|and|or|but|only|that|now|then|because|since) )(?:if|unless|otherwise)\b"
+    r"^(?:were|had)\b|\bin which case"
+    r"|(?:^|[,:(-] |\b(?:\d+|and|or|but|only|that|now|then|because|since) )(?:if|unless|otherwise)\b"
     r"(?! (?:we|you|i) (?:compare|look|check|read|count|add|sum|subtract|divide|calculate|examine))"
 )
 _HEDGE = (

@@ -20,7 +20,7 @@ def clean_output(settings: Settings, with_model_work: bool) -> None:
         freed = 0
         for path in unused:
             status = path.stat()
-            freed += status.st_size * (status.st_nlink == 1)
+            freed += status.st_size if status.st_nlink == 1 else 0
             remove_with_folders(path, plan.output)
     finally:
         lock.release()

@@ -112,4 +112,4 @@ class _Split:
         lean = self._signs[vectors] @ (of_sides * (self._test_gaps @ self._gaps.T)).T
         lean += ((of_centres - self._test_centres) * self._test_gaps).sum(axis=1)
         lean = lean.reshape(len(vectors), -1, self._size) * self._sides * self._test_signs[vectors, :, None]
-        return 0.5 + 0.5 * (np.sign(lean) * (np.abs(lean) > _TIE)).mean(axis=2)
+        return 0.5 + 0.5 * np.where(np.abs(lean) > _TIE, np.sign(lean), 0).mean(axis=2)

@@ -78,7 +78,8 @@ class Schedule:
     def _steps(self) -> dict[str, Step]:
         # Snakemake reads the inputs of all target rules before those of any other job.
         with exit_with_message():
-            steps = self._plan.steps_for_paper() if self._targets.keys() == {"paper"} else self._plan.steps
+            is_paper_only = self._targets.keys() == {"paper"} and not command_line.names_a_file_in(self.settings.output)
+            steps = self._plan.steps_for_paper() if is_paper_only else self._plan.steps
             start = Start.of(self._plan, steps)
             if command_line.deletes_output():
                 keep_model_files(self._plan)

@@ -81,7 +81,7 @@ def _example(results: Results, cell: Cell, row: int) -> Row:
     example = {name: cell.claims.read(name)[row] for name in ("claim_id", "claim", "table", "response")}
     name = cell.claims.read("image")[row]
     return example | {
-        "label": results.settings.answers.labels[cell.labels[row]],
+        "label": results.settings.answers.for_claims.labels[cell.labels[row]],
         "image": base64.b64encode(cell.claims.evidence(name)).decode() if name else "",
         "image_type": media_type(name).removeprefix("image/") if name else "",
     }

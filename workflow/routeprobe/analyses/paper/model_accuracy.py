@@ -15,7 +15,7 @@ from routeprobe.store.responses import answers, unparsed_advice, unparsed_warnin
 
 def rows(results: Results) -> Iterator[Row]:
     """For each model and condition, the scores of the answers that were read from its responses."""
-    kind = results.settings.answers
+    kind = results.settings.answers.for_claims
     for cell in results.answered:
         sets = {"paired": (cell.claims, results.bootstrap)}
         if len(cell.all_claims.labels) > len(cell.labels):
@@ -36,7 +36,7 @@ def rows(results: Results) -> Iterator[Row]:
 
 def notices(results: Results) -> Iterator[str]:
     """Where a model gave only one answer, and where its responses gave none. Each response is counted once."""
-    kind = results.settings.answers
+    kind = results.settings.answers.for_claims
     for model in results.models:
         one_sided: dict[str, list[str]] = defaultdict(list)
         few_unparsed, stop_reasons = [], []

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from routeprobe.data.cells import is_missing, is_year, read_number
+from routeprobe.core.errors import quoted
+from routeprobe.data.cells import Undrawable, is_missing, is_year, read_number
 from routeprobe.data.charts.values import COUNTS
 
 _NAMES_A_YEAR = re.compile(
@@ -57,4 +58,9 @@ def _holds_years(name: str, place: int, rows: list[list[str]]) -> bool:
     years = set(map(int, texts))
     are_close = len(years) > 1 and max(years) <= min(min(years) + _WIDEST_SPAN, _LATEST_YEAR)
     beside = [read_number(text) or 0 for row in rows for text in (*row[1:place], *row[place + 1 :])]
-    return are_close and not (is_year(name) or COUNTS.search(name) or any(1000 <= value < 4000 for value in beside))
+    if not are_close or is_year(name) or COUNTS.search(name) or any(1000 <= value < 4000 for value in beside):
+        return False
+    # Years are needed to tell rows of one name apart. Beside distinct names they may as well be heights or ratings.
+    if len({row[0] for row in rows}) == len(rows) and any(beside):
+        raise Undrawable(f"the column {quoted(name)} could hold years or values; put 'year' or 'count' in its name")
+    return True

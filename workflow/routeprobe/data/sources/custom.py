@@ -58,7 +58,7 @@ class _ClaimsReader(FileReader):
             if len(self._unknown_labels) < 5:
                 self._unknown_labels[text] = None
             labels = " or ".join(reversed(self._options.kind.labels))
-            what = f"{quoted(text)} is not {labels}; to leave such claims out, list it in dataset.skip_labels"
+            what = f"{quoted(text)} is not {labels}; rename it, or leave such claims out with dataset.skip_labels"
             self._findings.problem(where, what, kind=what if text in self._unknown_labels else None)
         return label or ""
 

@@ -11,7 +11,7 @@ from routeprobe.data.cells import StoredNumber, lists_sizes, read_number
 from routeprobe.data.charts.values import ungrouped
 
 _FIGURE = re.compile(r"\d[\d.,]*\d|[.,]\d+")
-_EITHER_WAY = re.compile(r"(?!0[.,])\d{1,3}[.,]\d{3}")  # 07,915 is padded with a zero, while 0,915 is a fraction.
+_EITHER_WAY = re.compile(r"(?!0[.,])0*\d{1,3}[.,]\d{3}")  # 07,915 is padded with zeros, while 0,915 is a fraction.
 _PAIR = re.compile(r"(0|[1-9]\d*),([1-9]\d*)")
 _EXCHANGE_MARKS = str.maketrans(".,", ",.")
 _ADVICE = "set dataset.decimal to ',' for decimal commas, or to '.' to keep the cells as typed"

@@ -32,11 +32,20 @@ def table_file_layout(path: Path, separator: str | None, findings: Findings) -> 
     else:
         LIMITS.check(path, size=path.stat().st_size if path.is_file() else 0)
         layout = text_layout(path, read_text(path), separator, LIMITS)
+    if _starts_with_row_numbers(layout):
+        findings.note("index", f"{path}: its unnamed first column counts the rows from 0, and was left out.")
+        layout = layout._replace(rows=[row._replace(cells=row.cells[1:]) for row in layout.rows])
     require_true_header(str(path), layout)
     if layout.titles:
         title = quoted(", ".join(cell for row in layout.titles for cell in row.cells if cell))
         findings.note("title", f"{path}: {title} was skipped as a title.")
     return layout
+
+
+def _starts_with_row_numbers(layout: Layout) -> bool:
+    """Whether the first column is the index that pandas saves by default, before a table that is whole without it."""
+    firsts = [row.cells[0] for row in layout.rows]
+    return len(firsts) > 2 and len(layout.rows[0].cells) > 2 and firsts == ["", *map(str, range(len(firsts) - 1))]
 
 
 def checked_table(name: str, layout: Layout, decimal: str | None, findings: Findings) -> Table | None:

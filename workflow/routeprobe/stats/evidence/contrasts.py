@@ -69,7 +69,7 @@ def ridge_inverse(rows: np.ndarray) -> np.ndarray:
 
 
 def _without_rounding(values: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    return values * (np.square(values).mean(axis=0) > rounding**2)
+    return np.where(np.square(values).mean(axis=0) > rounding**2, values, 0)
 
 
 def _inverse_root(values: np.ndarray) -> np.ndarray:
