@@ -24,7 +24,7 @@ test: $(INSTALLED)
 # The workflow's tests under another Snakemake, which is put before the pinned one on Python's path.
 test-snakemake: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/snakemake-$(SNAKEMAKE) snakemake==$(SNAKEMAKE)
-	PYTHONPATH=$(CURDIR)/.venv/snakemake-$(SNAKEMAKE) $(PYTEST) tests/plan
+	PYTHONPATH=$(CURDIR)/.venv/snakemake-$(SNAKEMAKE) $(PYTEST) tests/plan/test_snakemake.py tests/plan/test_reruns.py
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu -rs

@@ -186,12 +186,12 @@ def _with_charts(caption: str, results: Results) -> str:
     return " ".join([f"Measured on {' and on '.join(origin.phrase for origin in origins)}.", *cautions, caption])
 
 
-class _DiagnosisFigure(Figure):
+class _DiagnosisFigure(Figure[Results]):
     def make(self, results: Results) -> Made:
         return Figure.make(replace(self, caption=_with_charts(self.caption, results)), results)
 
 
-class _DiagnosisTable(Table):
+class _DiagnosisTable(Table[Results]):
     def make(self, results: Results) -> Made:
         return Table.make(replace(self, caption=_with_charts(self.caption, results)), results)
 

@@ -1,7 +1,9 @@
 """`routeprobe explain`: from logs to a report. Its few steps need no model, so they run in this process."""
 
+import io
 import re
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from routeprobe.config.parse import parse_settings
@@ -32,9 +34,10 @@ def explain(logs: Sequence[Path], dataset: Path | None, rule: str, output: Path 
         raise InputError(f"{plan.output} holds a study with models, whose results would be removed. Set --output.")
     hold_output(plan.output)
     Start.of(plan, plan.steps).run(plan.output / layout.STARTED)
-    for name, step in plan.steps.items():
-        if step.is_due:
-            step.task.run(plan.output / name)
+    with redirect_stdout(io.StringIO()):  # The summary repeats the steps' notes.
+        for name, step in plan.steps.items():
+            if step.is_due:
+                step.task.run(plan.output / name)
     page = plan.steps[REPORT].task
     assert isinstance(page, Publish)
     print(f"{page.summary()}\nThe report is {plan.output / REPORT}")

@@ -36,7 +36,7 @@ class Prepare(Task):
                 path.unlink()
             write_text(drawn_by, drawing_code)
         missing = [name for name in sorted(dataset.image_names) if not is_whole(folder / name)]
-        for name in tqdm(missing, desc="images", mininterval=2):
+        for name in tqdm(missing, desc="images", mininterval=2, disable=not missing):
             write_bytes(folder / name, images.makers[name]())
         if any(earlier.get(name) not in (None, file_digest(folder / name)) for name in missing):
             print("routeprobe: new drawing code changed the charts. Run again to extract from the new ones.")

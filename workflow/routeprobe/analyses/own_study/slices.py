@@ -9,7 +9,7 @@ import numpy as np
 
 from routeprobe.analyses.controls import phrases
 from routeprobe.config.settings import Settings
-from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, N, ranged
+from routeprobe.outputs.columns import EMPTY, FORMAT, INTERVALS, Column, N, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import SLICES
 from routeprobe.results.results import Results, Row
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 
-_EMPTY = "(empty)"
 _SHOWN = ("accuracy", "margin_auroc", "mean_auroc", "last_auroc")
 
 
@@ -38,7 +37,7 @@ def rows(results: Results) -> Iterator[Row]:
     ids = results.first.read("claim_id")
     for cell in results.cells(results.formats):
         for column in results.settings.slices:
-            values = np.array([results.study.columns.get(id, {}).get(column) or _EMPTY for id in ids])
+            values = np.array([results.study.columns.get(id, {}).get(column) or EMPTY for id in ids])
             for value in np.unique(values):
                 bootstrap = results.bootstrap_of(cell.claims, chosen := values == value)
                 found = scores(cell, bootstrap, chosen)

@@ -101,9 +101,8 @@ def _notes(name: str, matches: Matches, questions: Sequence[Claim], rule: str) -
             f"{len(matches.by_id):,} are scored, so its score is not that of the whole log. The others are left out: "
             f"{'; '.join(f'{count:,} as {reason}' for reason, count in reasons)}."
         )
-    scored = [(one, row) for one in questions if (row := matches.by_id.get(one.id)) and row.score]
-    wrong = ("0", "0.0", "False")
-    if other := sum(is_right(rule, row.response, one.stated) == (row.score in wrong) for one, row in scored):
+    scored = [(one, row) for one in questions if (row := matches.by_id.get(one.id)) and row.was_accepted is not None]
+    if other := sum(is_right(rule, row.response, one.stated) != row.was_accepted for one, row in scored):
         yield (
             f"The log {name} has its own score, which differs from the rule `{rule}` on {counted(other, 'row')}. "
             "If its benchmark has another rule, set answers.rule (--rule for `routeprobe explain`)."

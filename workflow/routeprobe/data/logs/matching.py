@@ -1,5 +1,6 @@
 """Match a log's rows to questions. A row is matched only where nothing that it says leaves room for doubt."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -93,7 +94,7 @@ class _Index:
 
 
 def _wording(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def _wordings(text: str) -> list[str]:

@@ -12,6 +12,7 @@ from routeprobe.data.images import IMAGE_SUFFIXES
 from routeprobe.data.sources.claims_file.records import Required, read_records, require_few_claims
 from routeprobe.data.sources.claims_file.values import Record, as_text, field_name
 from routeprobe.data.tables.findings import Findings
+from routeprobe.questions.numbers import as_number
 
 # The names that each field has in the logs, the preferred one first.
 _QUESTION = ("question", "query", "input", "prompt")
@@ -43,8 +44,8 @@ class LogRow(NamedTuple):
     """An id that the dataset may know."""
     number: str
     """The evaluator's own count. It tells a log's repeats, but need not number the dataset's questions."""
-    score: str
-    """What the evaluator gave it."""
+    was_accepted: bool | None
+    """Whether the evaluator gave it a score above zero, if the log says."""
     columns: dict[str, str]
 
 
@@ -95,14 +96,14 @@ def _row(where: str, record: Record, findings: Findings) -> LogRow | None:
         image=image_stem(image) if isinstance(image := first(_IMAGE), str) else "",
         id=_text(first(_ID)),
         number=_text(first(_NUMBER)),
-        score=_text(first(_SCORE)),
+        was_accepted=_is_above_zero(_text(first(_SCORE))),
         columns={name: text for name, text in others.items() if len(text) <= _LONGEST_COLUMN and "hash" not in name},
     )
 
 
 def _question_and_options(text: str, fields: dict[str, object]) -> tuple[str, tuple[str, ...]]:
     """The question without the evaluator's instruction, and its options from their columns or from its last lines."""
-    text = _INSTRUCTION.sub("", text)
+    text = _INSTRUCTION.sub("", text.replace("\u00a0", " "))
     listed = fields.get("options", fields.get("choices"))
     lettered = takewhile(bool, (_text(fields.get(letter)) for letter in LETTERS.lower()))
     if len(options := tuple(map(_text, listed)) if type(listed) is list else tuple(lettered)) > 1:
@@ -112,6 +113,11 @@ def _question_and_options(text: str, fields: dict[str, object]) -> tuple[str, tu
     if len(last) > 1 and LETTERS.startswith("".join(found[1] for found in last if found)):
         return "\n".join(lines[: -len(last)]), tuple(found[2] for found in last if found)
     return text, ()
+
+
+def _is_above_zero(score: str) -> bool | None:
+    number = as_number(score)
+    return number.value > 0 if number else {"true": True, "false": False}.get(score.lower())
 
 
 def _innermost(value: object) -> object:

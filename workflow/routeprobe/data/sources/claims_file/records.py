@@ -95,7 +95,7 @@ def _row_records(path: Path, rows: list[Row], findings: Findings, required: Requ
         advice = required.advice if len(first) > 1 else ""
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             advice += " Only a workbook's first sheet is read."
-        elif len(first) < 2 and path.suffix.lower() != ".parquet":
+        elif len(first) == 1 and path.suffix.lower() != ".parquet":
             advice = " If another character separates its cells, set dataset.separator."
         raise InputError(f"{path} has no header row with the columns {required}.{found}{advice}")
     (_, header), *body = without_empty_columns(rows[start:])
