@@ -11,7 +11,7 @@ ROWS = [
     for chart in range(10)
     for tree, said in enumerate(["41", "40%", "70"])
 ]
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from routeprobe.cli import main; main()"
+WITHOUT_TORCH = "import sys; from routeprobe.cli import main; main(); assert 'torch' not in sys.modules"
 
 
 def test_a_log_becomes_a_report_with_no_settings_and_no_torch(tmp_path):

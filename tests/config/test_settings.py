@@ -115,7 +115,7 @@ def test_faults_that_need_no_model_stop_the_plan(tiny, tmp_path):
 def test_logs_or_chartqa_make_a_study_of_questions_with_its_own_defaults():
     shipped = yaml.safe_load((ROOT / "config.yaml").read_text())
     logs = parse_settings(shipped | {"models": [], "responses": {"qwen": "log.json"}})
-    assert (logs.dataset.source, logs.answers.rule, logs.answers.prefix) == ("logs", "relaxed", "")
+    assert (logs.dataset.source, logs.answers.rule, logs.answers.prefix) == ("logs", "relaxed", None)
     chartqa = parse_settings(shipped | {"dataset": {"source": "chartqa", "path": "test"}})
     assert [one.name for one in chartqa.conditions[:3]] == ["table", "basic_chart", "claim_only"]
     assert not chartqa.set_conditions
