@@ -12,7 +12,8 @@ from typing import Any
 from benchmarks.harness import Seconds, timed
 from benchmarks.loops import Rows, batch_by_batch_loop, fair_loop, require_agreement, routeprobe_loop
 from benchmarks.workloads import QWEN_SCALED, chart_prompts, random_qwen
-from routeprobe.config.settings import ExtractionSettings, ModelSettings
+from routeprobe.config.models import ModelSettings
+from routeprobe.config.settings import ExtractionSettings
 from routeprobe.model.loading.checkpoints import locate, open_checkpoint
 from routeprobe.model.loading.load import choose_placement, load_model
 from routeprobe.model.loading.onednn import has_onednn

@@ -10,7 +10,8 @@ import torch
 from benchmarks.harness import timed
 from benchmarks.loops import Rows, fair_loop, plain_loop, require_agreement, routeprobe_loop
 from benchmarks.workloads import QWEN_7B, QWEN_TINY, chart_prompts, random_qwen
-from routeprobe.config.settings import ExtractionSettings, ModelSettings
+from routeprobe.config.models import ModelSettings
+from routeprobe.config.settings import ExtractionSettings
 from routeprobe.model.loading.load import choose_placement
 from routeprobe.model.tokens import PromptEncoder
 

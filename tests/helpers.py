@@ -12,8 +12,9 @@ import yaml
 from routeprobe import open_activations
 from routeprobe.analyses import all_outputs
 from routeprobe.config.checkpoint import declared_layer_count
+from routeprobe.config.models import ModelSettings
 from routeprobe.config.parse import parse_settings
-from routeprobe.config.settings import MAIN, ModelSettings
+from routeprobe.config.settings import MAIN
 from routeprobe.core import layout
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.prompts.building import Prompt

@@ -4,8 +4,9 @@ import pytest
 import yaml
 from helpers import ROOT, custom, inline_claims, jobs_in, planned, snakemake, tiny_config
 
+from routeprobe.config.models import ModelSettings
 from routeprobe.config.parse import parse_settings
-from routeprobe.config.settings import ModelSettings, Settings
+from routeprobe.config.settings import Settings
 
 
 def test_config_yaml_is_the_defaults_and_shows_every_setting():

@@ -8,8 +8,9 @@ from reference import PlainModel
 from tiny_models import FAMILIES
 
 from routeprobe.answers.binary import Binary
+from routeprobe.config.models import ModelSettings
 from routeprobe.config.poolings import POOLINGS, Pooling
-from routeprobe.config.settings import GenerationSettings, ModelSettings
+from routeprobe.config.settings import GenerationSettings
 from routeprobe.extract.self_check import require_faithful
 from routeprobe.model.loading import onednn
 from routeprobe.model.loading.checkpoints import locate

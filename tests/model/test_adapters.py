@@ -12,7 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from tiny_models import FAMILIES
 
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.models import ModelSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
 from routeprobe.model.loading.load import load_model

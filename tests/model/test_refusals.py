@@ -9,7 +9,8 @@ import transformers as tf
 from helpers import open_reader, run_models, tiny_config, write_json
 from safetensors.torch import load_file, save_file
 
-from routeprobe.config.settings import ExtractionSettings, ModelSettings
+from routeprobe.config.models import ModelSettings
+from routeprobe.config.settings import ExtractionSettings
 from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint
 from routeprobe.model.loading.load import choose_placement, device_options, shard
 

@@ -11,7 +11,7 @@ from helpers import change, dry_run, planned, real_run, run_tasks, snakemake, ti
 from safetensors.torch import load_file, save_file
 
 from routeprobe.config.checkpoint import remember_weights, weights_fingerprint
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.models import ModelSettings
 from routeprobe.data.prepare import Prepare
 from routeprobe.extract.tasks import Fetch, Measure
 from routeprobe.plan.output_folder import lock_output

@@ -9,7 +9,7 @@ from reference import PlainModel
 from tiny_models import build
 
 from routeprobe import repaired
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.models import ModelSettings
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.model.loading.checkpoints import open_checkpoint
 from routeprobe.model.loading.load import load_model

@@ -10,8 +10,9 @@ from pathlib import Path
 from routeprobe.commands.estimates import Workload, estimates
 from routeprobe.commands.summary import summarize
 from routeprobe.config.checkpoint import is_hub_name
+from routeprobe.config.models import ModelSettings
 from routeprobe.config.parse import with_variants
-from routeprobe.config.settings import ModelSettings, Settings
+from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError, raise_if_any
 from routeprobe.data.dataset import load_source
 from routeprobe.data.records import Dataset

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from routeprobe.config.adapter import extra_weight_files
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.models import ModelSettings
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.errors import InputError

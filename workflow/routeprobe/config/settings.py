@@ -22,6 +22,7 @@ from routeprobe.config.conditions import (
     Shape,
     is_reserved,
 )
+from routeprobe.config.models import REGISTRY, ModelSettings
 from routeprobe.config.values import (
     Count,
     FormatName,
@@ -39,7 +40,6 @@ from routeprobe.config.values import (
     layer_choice,
     no_repeats,
     plain_folder,
-    typed,
 )
 from routeprobe.core.section import Section
 
@@ -86,25 +86,6 @@ class DatasetSettings(Section):
     def is_benchmark(self) -> bool:
         """Whether this is the paper's own benchmark, whose prompts are built as its runner builds them."""
         return self.source == "scitabalign_plus"
-
-
-class ModelSettings(Section):
-    """One entry of `model_registry`."""
-
-    checkpoint: Location
-    """A hub name or a folder."""
-    layers: Count
-    """The decoder's number of layers. It is checked against config.json."""
-    gpus: Annotated[Natural | None, Nullable] = None
-    """GPUs that the model needs; 0 runs it on the CPU. Unset: one on a cluster, and locally one if there is one."""
-    revision: Annotated[str | None, Nullable] = None
-    """A hub branch, tag or commit."""
-    dtype: Annotated[Literal["bfloat16", "float32"] | None, Nullable] = None
-    """Unset: bfloat16 on a GPU and float32 on the CPU."""
-    image: Annotated[dict[str, JsonValue], BeforeValidator(typed)] = {}
-    """Arguments for the model's image processor, which set the image's size."""
-    adapter: OptionalLocation = None
-    """A folder with a LoRA adapter for the checkpoint."""
 
 
 class FormatSettings(Section):
@@ -235,23 +216,13 @@ class InterventionSettings(Section):
     """Unset: all of the study's formats."""
 
 
-_REGISTRY = {
-    "qwen2.5-vl-7b": ModelSettings(checkpoint="Qwen/Qwen2.5-VL-7B-Instruct", layers=28, gpus=1),
-    "qwen2.5-vl-32b": ModelSettings(checkpoint="Qwen/Qwen2.5-VL-32B-Instruct", layers=64, gpus=2),
-    "internvl3-8b": ModelSettings(checkpoint="OpenGVLab/InternVL3-8B-hf", layers=28, gpus=1),
-    "smolvlm-256m": ModelSettings(
-        checkpoint="HuggingFaceTB/SmolVLM-256M-Instruct", layers=30, image={"do_image_splitting": False}
-    ),
-}
-
-
 class Settings(Section):
     """All the settings of one study."""
 
     output: Annotated[str, Field(min_length=1), AfterValidator(plain_folder)] = "results/paper"
     dataset: DatasetSettings = DatasetSettings()
-    models: Annotated[list[Name], AfterValidator(no_repeats)] = list(_REGISTRY)[:3]
-    model_registry: dict[Name, ModelSettings] = _REGISTRY
+    models: Annotated[list[Name], AfterValidator(no_repeats)] = list(REGISTRY)[:3]
+    model_registry: dict[Name, ModelSettings] = REGISTRY
     responses: dict[Name, Location] = {}
     """By name, logs of answers that were given elsewhere. They need no weights."""
     formats: Names = list(BUILT_IN_FORMATS)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from routeprobe.config.checkpoint import is_hub_name
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.models import ModelSettings
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import link_or_copy, write_text
 from routeprobe.core.locks import in_turn

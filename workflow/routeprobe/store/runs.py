@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from routeprobe.answers.binary import BINARY
 from routeprobe.config.conditions import Condition, Role, shape_name
-from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, ModelSettings, Settings
+from routeprobe.config.models import ModelSettings
+from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, Settings
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.files import digest

@@ -13,7 +13,7 @@ from huggingface_hub.errors import GatedRepoError
 from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageTextToText
 
 from routeprobe.config.checkpoint import is_hub_name, read_checkpoint_config, require_layer_count
-from routeprobe.config.settings import ModelSettings
+from routeprobe.config.models import ModelSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.families import require_measurable
 from routeprobe.model.loading.processors import has_tokenizer, read_processor, take_adapters_parts

@@ -8,7 +8,8 @@ import torch
 from accelerate import infer_auto_device_map
 from accelerate.utils import get_balanced_memory
 
-from routeprobe.config.settings import ExtractionSettings, ModelSettings
+from routeprobe.config.models import ModelSettings
+from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.attention import IMPLEMENTATION
 from routeprobe.model.loading.checkpoints import Checkpoint, outline, quantised_bytes
