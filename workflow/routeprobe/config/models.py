@@ -34,4 +34,7 @@ REGISTRY = {
     "smolvlm-256m": ModelSettings(
         checkpoint="HuggingFaceTB/SmolVLM-256M-Instruct", layers=30, image={"do_image_splitting": False}
     ),
+    "smolvlm-500m": ModelSettings(
+        checkpoint="HuggingFaceTB/SmolVLM-500M-Instruct", layers=32, image={"do_image_splitting": False}
+    ),
 }
