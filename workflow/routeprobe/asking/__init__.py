@@ -1,0 +1,1 @@
+"""Asking any model for text, and keeping what it said."""

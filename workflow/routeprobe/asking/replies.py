@@ -1,0 +1,72 @@
+"""Every reply that a model has given, kept by what it was asked, so that nothing is asked twice."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from tqdm import tqdm
+
+from routeprobe.asking.responder import Failure, Reply, Request, Responder
+from routeprobe.core import layout
+from routeprobe.core.digests import file_digest
+from routeprobe.core.files import digest
+from routeprobe.core.locks import in_turn
+
+FOLDER = "replies"
+
+
+class Replies:
+    """One model's replies in an output folder. Each job adds lines to a file of its own, so a kill cuts at most one."""
+
+    def __init__(self, output: Path, identity: object) -> None:
+        """`identity` is all that decides a reply besides its request, as JSON can hold it: the weights and decoding."""
+        self.folder = output / FOLDER / digest(identity)
+        self._image_digest = cache(lambda name: file_digest(output / layout.IMAGES / name))
+        self._known = self._read()
+
+    def find(self, request: Request) -> Reply | Failure | None:
+        """What came of the request, or None if it was never made."""
+        return self._known.get(self._key(request))
+
+    def missing(self, requests: Sequence[Request]) -> list[Request]:
+        """The distinct requests that have neither a reply nor a lasting failure."""
+        distinct = {self._key(request): request for request in requests}
+        return [request for key, request in distinct.items() if not _is_settled(self._known.get(key))]
+
+    def ask(self, responder: Responder, requests: Sequence[Request], title: str = "") -> list[Reply | Failure]:
+        """Return what came of each request. The responder gets the missing ones, and is left alone if none is."""
+        if self.missing(requests):
+            with in_turn(self.folder / "lease", "Another job is asking this model. Waiting for it."):
+                self._known = self._read()
+                if missing := self.missing(requests):
+                    self._add(responder, missing, title)
+        return [self._known[self._key(request)] for request in requests]
+
+    def _add(self, responder: Responder, requests: list[Request], title: str) -> None:
+        with (self.folder / f"{uuid.uuid4().hex}.jsonl").open("w", buffering=1) as file:
+            for place, given in tqdm(responder.respond(requests), title, len(requests), unit="request", mininterval=2):
+                key = self._key(requests[place])
+                self._known[key] = given
+                file.write(json.dumps({"key": key, **given._asdict()}) + "\n")
+
+    def _key(self, request: Request) -> str:
+        prompt = request.prompt
+        text, images = "".join(text for _, text in prompt.parts), list(map(self._image_digest, prompt.images))
+        return digest([prompt.system, text, images, request.max_new_tokens, float(request.scale)])
+
+    def _read(self) -> dict[str, Reply | Failure]:
+        known: dict[str, Reply | Failure] = {}
+        for line in (line for path in sorted(self.folder.glob("*.jsonl")) for line in path.read_bytes().splitlines()):
+            # A line that was cut short or damaged is asked again.
+            with suppress(ValueError, TypeError, KeyError, AttributeError):
+                fields = json.loads(line)
+                if not _is_settled(known.get(key := fields.pop("key"))):
+                    known[key] = Failure(**fields) if "reason" in fields else Reply(**fields)
+        return known
+
+
+def _is_settled(given: Reply | Failure | None) -> bool:
+    return given.is_lasting if isinstance(given, Failure) else given is not None

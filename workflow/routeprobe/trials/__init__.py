@@ -1,0 +1,1 @@
+"""The trials that say why an answer was wrong. Each changes one thing and asks again."""
