@@ -1,10 +1,11 @@
+import gc
+import os
 import shutil
 import sys
 from functools import cache
 
 import numpy as np
 import pytest
-import tiny_models
 from filelock import FileLock
 from helpers import copy_checkout, inline_claims, open_reader, snakemake, tiny_config, write_json
 from hypothesis import settings
@@ -14,6 +15,21 @@ from routeprobe.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # torch and Transformers make a million objects that live for ever, and each full collection visits them all.
+    gc.set_threshold(100_000)
+    # Hundreds of jobs would each compile the package again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
@@ -26,6 +42,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """`tiny(family)` is the folder of that family's tiny model."""
+    import tiny_models
+
     return cache(lambda family: tiny_models.build(family, tmp_path_factory.mktemp(family)))
 
 

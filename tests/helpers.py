@@ -21,10 +21,6 @@ from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.sources.download import Download
 from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Fetch, Link, Measure
-from routeprobe.model.loading.checkpoints import open_checkpoint
-from routeprobe.model.loading.load import Placement, load_model
-from routeprobe.model.reader import Reader
-from routeprobe.model.tokens import PromptEncoder
 from routeprobe.plan.planner import Plan
 from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.evidence_tests import EvidenceTests
@@ -48,7 +44,15 @@ PATTERNS = {
     "probe": layout.PROBES,
     "analyse": layout.SECTIONS,
 }
-CPU = Placement(gpus=0, dtype="float32", batch_size=8, batch_tokens=1024)
+
+
+def __getattr__(name):
+    """`CPU`, the tests' placement. It is made on demand, so that tests with no model need not import torch."""
+    if name != "CPU":
+        raise AttributeError(name)
+    from routeprobe.model.loading.load import Placement
+
+    return Placement(gpus=0, dtype="float32", batch_size=8, batch_tokens=1024)
 
 
 def make_prompt(claim, image=None, table=None):
@@ -57,11 +61,16 @@ def make_prompt(claim, image=None, table=None):
     return Prompt(claim, 1, "group", True, "You verify claims.", parts, image)
 
 
-def open_reader(folder, images, placement=CPU, **image_options):
+def open_reader(folder, images, placement=None, **image_options):
+    from routeprobe.model.loading.checkpoints import open_checkpoint
+    from routeprobe.model.loading.load import load_model
+    from routeprobe.model.reader import Reader
+    from routeprobe.model.tokens import PromptEncoder
+
     settings = ModelSettings(checkpoint=str(folder), layers=declared_layer_count(folder), image=image_options)
     checkpoint = open_checkpoint("tiny", settings, folder)
     encoder = PromptEncoder(checkpoint.processor, checkpoint.config.image_token_id, image_options, images)
-    return Reader(load_model("tiny", checkpoint, placement), encoder)
+    return Reader(load_model("tiny", checkpoint, placement or __getattr__("CPU")), encoder)
 
 
 def write_json(path, value):
