@@ -29,6 +29,8 @@ class Finding(NamedTuple):
     subject: str
     statement: str
     details: Sequence[str] = ()
+    links: Sequence[tuple[str, str]] = ()
+    """Phrases of the statement, in its order, each with the address in the output folder that it leads to."""
 
 
 class Made(NamedTuple):
