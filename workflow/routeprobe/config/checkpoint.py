@@ -39,7 +39,7 @@ def read_checkpoint_config(folder: Path) -> dict[str, Any]:
 
 def require_layer_count(name: str, model: ModelSettings, actual: int | None) -> None:
     """Refuse a registry entry whose `layers` differs from the checkpoint's own count."""
-    if actual not in (None, model.layers):
+    if None not in (actual, model.layers) and actual != model.layers:
         raise InputError(
             f"model_registry.{name}.layers is {model.layers}, but the config.json of {model.checkpoint} "
             f"says {actual}. Set layers to {actual}."
@@ -56,7 +56,7 @@ def declared_layer_count(folder: Path) -> int | None:
 def weights_fingerprint(model: ModelSettings, output: Path) -> dict[str, str]:
     """Hashes of the checkpoint and the adapter, for those that are folders on this machine."""
     parts = {}
-    if Path(model.checkpoint).is_dir():
+    if Path(model.checkpoint).is_dir() and not model.is_served:
         sampled = _folder_digest(model.checkpoint, lambda path: file_digest(path, _sampled_digest))
         whole, note = _folder_digest(model.checkpoint, file_digest), output / layout.WEIGHTS / sampled
         # A sample stands for the first weights that were seen with it, and for no others.

@@ -26,7 +26,7 @@ def rows(results: Results) -> Iterator[Row]:
     others = [format for format in results.formats if format != results.reference]
     for model, path in results.study.similarity.items():
         cosines = read_arrays(results.output / path)
-        for layer, format in product(range(results.settings.model_registry[model].layers), others):
+        for layer, format in product(range(results.settings.model_registry[model].layer_count), others):
             for pair, condition in (("matched", format), ("mismatched", format.mismatched())):
                 if condition.name in cosines:
                     cosine = cosines[condition.name][layer]
