@@ -14,16 +14,22 @@ dataset:
   skip_labels: []  # labels whose claims are left out of a custom file, such as "not enough info"
   columns: {}    # what a custom file calls its columns, such as {question: query, answer: label}
 
-models: [qwen2.5-vl-7b, qwen2.5-vl-32b, internvl3-8b]  # picks from the registry
+models: [qwen2.5-vl-7b, qwen2.5-vl-32b, internvl3-8b]  # names in the registry, hub names or folders
 responses: {}  # by name, logs of answers to questions that were given elsewhere (docs/questions.md)
 
-# checkpoint: a hub name or a folder
-# layers:     the decoder's layers, checked against config.json
-# gpus:       GPUs to ask for, or 0 for the CPU; unset is one on a cluster, and locally one if there is one
+# checkpoint: a hub name or a folder; with an endpoint, the server's name for the model
+# layers:     the decoder's layers; unset is what config.json says
+# gpus:       GPUs to ask for, or 0 for the CPU; unset is as many as the weights need, if they are there
 # revision:   a hub branch, tag or commit; unset is the latest
 # dtype:      bfloat16 or float32; unset is bfloat16 on a GPU and float32 on the CPU
 # image:      arguments for the model's image processor, which set the image's size (docs/own-model.md)
 # adapter:    a folder with a LoRA adapter for the checkpoint
+# For a model on an OpenAI-compatible server (docs/served.md):
+# endpoint:         its address, such as http://localhost:8000/v1
+# api_key_variable: the environment variable that holds its key; unset sends no key
+# concurrency:      most requests at once; 8
+# timeout:          seconds to wait for a reply; 180
+# request:          further parameters of each request, such as {reasoning_effort: low}
 model_registry:
   qwen2.5-vl-7b: {checkpoint: Qwen/Qwen2.5-VL-7B-Instruct, layers: 28, gpus: 1}
   qwen2.5-vl-32b: {checkpoint: Qwen/Qwen2.5-VL-32B-Instruct, layers: 64, gpus: 2}

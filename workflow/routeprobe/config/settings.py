@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SerializeAsAny, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SerializeAsAny, WithJsonSchema, model_validator
 
 from routeprobe.answers import kinds
 from routeprobe.answers.binary import BINARY, Binary
@@ -22,6 +22,7 @@ from routeprobe.config.conditions import (
     Shape,
     is_reserved,
 )
+from routeprobe.config.model_names import with_models_registered
 from routeprobe.config.models import REGISTRY, ModelSettings
 from routeprobe.config.values import (
     Count,
@@ -41,10 +42,12 @@ from routeprobe.config.values import (
     no_repeats,
     plain_folder,
 )
+from routeprobe.core.errors import InputError
 from routeprobe.core.section import Section
 
 MAX_CLAIMS = 50_000
 QUESTION_SOURCES = ("chartqa", "custom", "logs")
+_TEXTS = {"type": "array", "items": {"type": "string"}}
 MAIN = "main"
 """Stands for the study itself, where a variant's name would."""
 
@@ -221,7 +224,8 @@ class Settings(Section):
 
     output: Annotated[str, Field(min_length=1), AfterValidator(plain_folder)] = "results/paper"
     dataset: DatasetSettings = DatasetSettings()
-    models: Annotated[list[Name], AfterValidator(no_repeats)] = list(REGISTRY)[:3]
+    models: Annotated[list[Name], WithJsonSchema(_TEXTS), AfterValidator(no_repeats)] = list(REGISTRY)[:3]
+    """Names in `model_registry`, hub names or folders."""
     model_registry: dict[Name, ModelSettings] = REGISTRY
     responses: dict[Name, Location] = {}
     """By name, logs of answers that were given elsewhere. They need no weights."""
@@ -246,15 +250,27 @@ class Settings(Section):
     variants: dict[Name, dict[str, JsonValue]] = {}
     """By name, the settings that differ from these."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _register_checkpoints(cls, config: object) -> object:
+        return with_models_registered(config)
+
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
         for name in self.models:
             if name not in self.model_registry:
-                raise ValueError(f"models: unknown model {name!r}; model_registry has {', '.join(self.model_registry)}")
-            deepest = self.model_registry[name].layers
-            if self.probed_layers(name)[-1] > deepest:
-                raise ValueError(f"probe.layers: {name} has layers 0 to {deepest}, not {self.probed_layers(name)[-1]}")
+                raise ValueError(
+                    f"models: unknown model {name!r}; model_registry has {', '.join(self.model_registry)}. "
+                    "A hub name such as Qwen/Qwen3-VL-8B-Instruct, or a model's folder, needs no entry."
+                )
+        self.require_probed_layers()
         return self
+
+    def require_probed_layers(self) -> None:
+        """Refuse a choice of layers that passes the depth of a model, where that is known."""
+        for name in self.local_models:
+            if (deepest := self.model_registry[name].layers) and self.probed_layers(name)[-1] > deepest:
+                raise InputError(f"probe.layers: {name} has layers 0 to {deepest}, not {self.probed_layers(name)[-1]}")
 
     @model_validator(mode="after")
     def _formats_resolve(self) -> Self:
@@ -297,6 +313,20 @@ class Settings(Section):
             if name.endswith("_turned"):
                 raise ValueError(f"format_registry.{name}: routeprobe uses that name itself. Choose another.")
         return self
+
+    @property
+    def local_models(self) -> list[str]:
+        """Those of `models` that run here, and so have states."""
+        return [name for name in self.models if not self.model_registry[name].is_served]
+
+    @property
+    def served_models(self) -> list[str]:
+        """Those of `models` that a server runs."""
+        return [name for name in self.models if self.model_registry[name].is_served]
+
+    def without_served(self) -> Self:
+        """These settings with only the models that have states."""
+        return self.model_copy(update={"models": self.local_models})
 
     @property
     def asks_questions(self) -> bool:
@@ -354,5 +384,5 @@ class Settings(Section):
     def probed_layers(self, model: str) -> list[int]:
         """The model's layers that get a probe, in order. Layer 0 is the embedding output."""
         if self.probe.layers == "all":
-            return list(range(self.model_registry[model].layers + 1))
+            return list(range(self.model_registry[model].layer_count + 1))
         return sorted(set(self.probe.layers))

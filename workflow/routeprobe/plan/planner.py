@@ -16,6 +16,7 @@ from routeprobe.data.sets.cutting import table_values
 from routeprobe.data.sources.download import SOURCES as PUBLIC_SOURCES
 from routeprobe.data.sources.named import download_path, source_path
 from routeprobe.outputs.sections import PREDICTIONS, Section
+from routeprobe.plan.model_layers import with_layers
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
@@ -34,7 +35,8 @@ class Plan:
     def __init__(self, settings: Settings, has_gpu_nodes: bool = False) -> None:
         """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own."""
         self.settings, self.output = settings, Path(settings.output)
-        variants, source = with_variants(settings), source_path(settings)
+        self._as_given, source = with_variants(settings), source_path(settings)
+        variants = {name: with_layers(one) for name, one in self._as_given.items()}
         self.dataset = load_source(settings)[0] if source is None or source.exists() else None
         """None where the data is not on this machine."""
         self._known = self.dataset or prepared_dataset(self.output)
@@ -126,7 +128,7 @@ class Plan:
     def _page_step(self, variant: str, archives: dict[str, str]) -> Step:
         # A download is unknown to the first plan, so its notes are read when the page is made.
         notes = None if download_path(self.settings.dataset) else self._known.notes if self._known else []
-        settings = self.studies[variant].settings
+        settings = self._as_given[variant]
         task = Page(output=self.output, settings=settings, variant=variant, sections=archives, notes=notes)
         return stored_step(task, layout.PAGES, list(archives.values()))
 

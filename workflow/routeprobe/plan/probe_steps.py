@@ -98,7 +98,7 @@ class ProbeSteps:
             output=self._output,
             reference=sources[reference],
             others={name: sources[name] for name in names if name in sources},
-            layer_count=self._settings.model_registry[model].layers,
+            layer_count=self._settings.model_registry[model].layer_count,
         )
         return self._add(task, layout.SIMILARITY, [task.reference, *task.others.values()], model=model)
 

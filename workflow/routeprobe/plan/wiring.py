@@ -12,6 +12,7 @@ from typing import Any
 
 from snakemake.io import ancient
 
+from routeprobe.config.model_size import gpus_for, weight_bytes
 from routeprobe.config.parse import parse_settings, with_variants
 from routeprobe.core import layout
 from routeprobe.core.errors import exit_with_message
@@ -139,11 +140,14 @@ class ModelJob(Job):
 
     def gpus(self, wildcards: Wildcards) -> int:
         """The number of GPUs to ask for."""
-        return max((run.entry.gpus if run.entry.gpus is not None else 1 for run in self._runs(wildcards)), default=0)
+        entries = [run.entry for run in self._runs(wildcards)]
+        return max((gpus_for(weight_bytes(one)) if one.gpus is None else one.gpus for one in entries), default=0)
 
     def megabytes(self, wildcards: Wildcards) -> int:
-        """The memory to ask for."""
-        return 32_000 * max(1, self.gpus(wildcards)) if self._runs(wildcards) else 2000
+        """The memory to ask for, which holds the weights and half as much again."""
+        if not (runs := self._runs(wildcards)):
+            return 2000
+        return max(32_000 * max(1, self.gpus(wildcards)), 3 * weight_bytes(runs[0].entry) // 2_000_000)
 
     def minutes(self, wildcards: Wildcards, attempt: int) -> int:
         """The time limit: for each GPU an hour for each of up to three conditions, and more with each attempt."""

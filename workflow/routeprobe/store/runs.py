@@ -111,7 +111,7 @@ class Run(BaseModel):
     def fingerprint(self, dataset: Dataset | None) -> Fingerprint:
         """The parts of the fingerprint that can be known here. A laptop has no weights, and a first run no data."""
         parts = {"method": digest(self._method()), "source": digest(self._source())} | self.weights
-        parts["checkpoint"] = digest(_from_home(self.entry.checkpoint))
+        parts["checkpoint"] = checkpoint_part(self.entry)
         if self.entry.adapter:
             parts["adapter_name"] = digest(_from_home(self.entry.adapter))
         if self.follows_up:
@@ -161,6 +161,11 @@ class Run(BaseModel):
             name += [skill for skill in diagnosis.skills if skill not in DiagnosisSettings().skills]
         limit = self.settings.interventions.claims if self.intervention and not self.condition.shape else None
         return [name, [template for _, template in self.shown], limit]
+
+
+def checkpoint_part(entry: ModelSettings) -> str:
+    """What a fingerprint holds of the checkpoint's name."""
+    return digest(_from_home(entry.checkpoint))
 
 
 def deciding_parts(parts: Mapping[str, str]) -> Fingerprint:
