@@ -38,7 +38,7 @@ class Knockout(Intervention):
     def trials(self, run: Run, prompts: Sequence[list[Prompt]]) -> Trials:
         from routeprobe.causal.knockout import knock_out, sliding_windows
 
-        windows = sliding_windows(run.entry.layers, run.method["window"], run.method["stride"])
+        windows = sliding_windows(run.entry.layer_count, run.method["window"], run.method["stride"])
         return claim_by_claim(
             prompts[0],
             lambda reader, encoded, placement: knock_out(reader, encoded, windows, placement),

@@ -49,7 +49,7 @@ class Patching(Intervention):
     def trials(self, run: Run, prompts: Sequence[list[Prompt]]) -> Trials:
         from routeprobe.causal.patching import patcher
 
-        layers = sorted({*range(0, run.entry.layers, run.method["stride"]), run.entry.layers})
+        layers = sorted({*range(0, run.entry.layer_count, run.method["stride"]), run.entry.layer_count})
         return claim_by_claim(prompts[0], patcher(prompts[0], prompts[1], layers), layers=layers)
 
     def summary(self, results: Results, claims: ClaimsView) -> Iterator[Row]:
