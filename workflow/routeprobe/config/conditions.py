@@ -10,6 +10,9 @@ CHART_FORMATS = ("basic_chart", "chart_symbol", "line_chart", "swapped_chart")
 TABLE_IMAGES = (*CHART_FORMATS, TABLE)
 TABLE_TEXTS = (TABLE, "markdown", "csv", "latex")
 Shape = tuple[int, int]
+DEFAULT_SKILL = "compare"
+SET_SKILLS = (DEFAULT_SKILL, "read", "extreme", "count", "difference", "trend")
+"""The kinds of counterbalanced set that come with routeprobe."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Condition:
     format: Format | None = None
     shape: Shape | None = None
     """Of the diagnosis's sets, where those stand in for the study's claims."""
+    skill: str = ""
+    """The kind of those sets."""
 
     @classmethod
     def of(cls, format: Format) -> "Condition":
@@ -90,9 +95,16 @@ class Condition:
         """Return the condition that shows each choice with its options turned round."""
         return replace(self, name=f"{self.name}_turned", label=f"{self.label}, options turned", role=Role.TURNED)
 
-    def on_sets(self, shape: Shape) -> "Condition":
-        """Return the condition that shows the diagnosis's drawn sets of this shape."""
-        return replace(self, name=f"sets_{shape_name(shape)}_{self.name}", role=Role.SETS, shape=shape)
+    def on_sets(self, shape: Shape, skill: str = DEFAULT_SKILL) -> "Condition":
+        """Return the condition that shows the diagnosis's drawn sets of this shape and kind."""
+        drawn = replace(self, role=Role.SETS, shape=shape, skill=skill)
+        return replace(drawn, name=f"sets_{drawn.sets_name}_{self.name}")
+
+    @property
+    def sets_name(self) -> str:
+        """What its drawn sets are called in every format, such as `4x1` for comparisons and `read_4x1`."""
+        assert self.shape
+        return shape_name(self.shape) if self.skill == DEFAULT_SKILL else f"{self.skill}_{shape_name(self.shape)}"
 
     @property
     def image(self) -> str | None:

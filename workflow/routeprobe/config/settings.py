@@ -14,8 +14,10 @@ from routeprobe.config.conditions import (
     BUILT_IN_FORMATS,
     CHAIN_OF_THOUGHT,
     CLAIM_ONLY,
+    DEFAULT_SKILL,
     QUESTION_FORMATS,
     QUESTION_ONLY,
+    SET_SKILLS,
     TABLE,
     Condition,
     Format,
@@ -370,11 +372,21 @@ class Settings(Section):
         return [*formats, CLAIM_ONLY, *described, *wrong]
 
     @property
+    def chooses_skills(self) -> bool:
+        """Whether each model's wrong answers decide which of `set_skills` it is run on."""
+        return self.asks_questions and not self.diagnosis.skills
+
+    @property
+    def set_skills(self) -> list[str]:
+        """The kinds of set that may be drawn."""
+        return self.diagnosis.skills or list(SET_SKILLS if self.asks_questions else [DEFAULT_SKILL])
+
+    @property
     def set_conditions(self) -> list[Condition]:
-        """The conditions that run on the diagnosis's sets: each format that is made from a table, in each shape."""
+        """The conditions that run on the diagnosis's sets: each format that is made from a table, by kind and shape."""
         formats = [c for c in self.format_conditions if c.format and c.format.is_made_from_table]
         shapes = self.diagnosis.shape if self.diagnosis.enabled and not self.asks_questions else []
-        return [c.on_sets(shape) for shape in shapes for c in formats]
+        return [c.on_sets(shape, skill) for skill in self.set_skills for shape in shapes for c in formats]
 
     @property
     def intervened(self) -> list[Condition]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from routeprobe.config.conditions import BUILT_IN_FORMATS, CHART_FORMATS, Format, shape_name
+from routeprobe.config.conditions import BASIC_CHART, BUILT_IN_FORMATS, CHART_FORMATS, DEFAULT_SKILL, Format
 from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError, counted, quoted, raise_if_any
 from routeprobe.data.image_files import ImageFiles
@@ -12,7 +12,7 @@ from routeprobe.data.records import NO_TABLE, Claim, Dataset
 from routeprobe.data.selection import require_few_slices, whole_groups
 from routeprobe.data.sets.counterbalance import has_own_sets, in_whole_sets
 from routeprobe.data.sets.cutting import cut_sets
-from routeprobe.data.sets.kinds import DEFAULT_SKILL, set_kind
+from routeprobe.data.sets.kinds import set_kind
 from routeprobe.data.sources.named import read_source
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
 
@@ -112,7 +112,9 @@ def _add_sets(dataset: Dataset, settings: Settings, formats: Sequence[Format], i
     count, (skill,) = settings.diagnosis.sets, settings.diagnosis.skills
     for shape in settings.diagnosis.shape:
         claims = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.for_claims.labels).claims
-        dataset.sets[shape_name(shape)] = [_with_image_names(claim, formats, images, []) for claim in claims]
+        dataset.sets[BASIC_CHART.on_sets(shape, skill).sets_name] = [
+            _with_image_names(claim, formats, images, []) for claim in claims
+        ]
 
 
 def _require_both_labels(paired: list[Claim], table_only: dict[str, str], labels: tuple[str, str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from routeprobe.analyses import interventions
 from routeprobe.analyses.intervention import Intervention
 from routeprobe.config.checkpoint import declared_layer_count, require_layer_count, weights_fingerprint
-from routeprobe.config.conditions import Condition, Role, shape_name
+from routeprobe.config.conditions import Condition, Role
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.core import layout
 from routeprobe.core.files import digest
@@ -76,7 +76,7 @@ class ModelRuns:
         if self._dataset is None or condition.format is None:
             return True
         if condition.shape:
-            return shape_name(condition.shape) in self._dataset.sets
+            return condition.sets_name in self._dataset.sets
         return condition.role is not Role.MISMATCHED or can_mismatch(self._dataset.paired_claims, condition.format)
 
     def _planned(

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from routeprobe.answers.binary import BINARY
-from routeprobe.config.conditions import Condition, Role, shape_name
+from routeprobe.config.conditions import Condition, Role
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, Settings
 from routeprobe.core import layout
@@ -98,7 +98,7 @@ class Run(BaseModel):
         if self.settings.asks_questions:
             return dataset.questions_under(self.condition)
         if self.condition.shape:
-            return dataset.sets[shape_name(self.condition.shape)]
+            return dataset.sets[self.condition.sets_name]
         if self.intervention:
             return whole_groups(dataset.paired_claims, self.settings.interventions.claims, self.settings.dataset.seed)
         return dataset.claims if self.condition.has_unpaired_claims else dataset.paired_claims
