@@ -34,7 +34,7 @@ class ModelSettings(Section):
     gpus: Annotated[Natural | None, Nullable] = None
     """GPUs that the model needs; 0 runs it on the CPU. Unset: as many as its weights need, if they are there."""
     revision: Annotated[str | None, Nullable] = None
-    """A hub branch, tag or commit. For a served model, any label: under a new one it is asked everything again."""
+    """A hub branch, tag or commit. For a served model, a label for its weights, which stands in for `endpoint`."""
     dtype: Annotated[Literal["bfloat16", "float32"] | None, Nullable] = None
     """Unset: bfloat16 on a GPU and float32 on the CPU."""
     image: Annotated[dict[str, JsonValue], BeforeValidator(typed)] = {}
@@ -76,6 +76,11 @@ class ModelSettings(Section):
     def is_served(self) -> bool:
         """Whether a server runs the model, which then gives responses and no states."""
         return self.endpoint is not None
+
+    @property
+    def origin(self) -> str | None:
+        """What tells apart two models of one name: the revision, or without one a served model's address."""
+        return self.revision if self.endpoint is None else (self.revision or self.endpoint).rstrip("/")
 
     @property
     def layer_count(self) -> int:

@@ -1,0 +1,1 @@
+"""Models that an OpenAI-compatible server runs. They give responses, and no states."""
