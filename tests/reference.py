@@ -10,6 +10,7 @@ class PlainModel:
     def __init__(self, folder, images, answers=("<ans> Supported", "<ans> Refuted"), **image_options):
         self.model = AutoModelForImageTextToText.from_pretrained(folder, attn_implementation="eager", dtype="float32")
         self.processor = AutoProcessor.from_pretrained(folder)
+        self.attending = [n for n, layer in enumerate(self.model.get_decoder().layers) if hasattr(layer, "self_attn")]
         self.images, self.answers, self.image_options = images, answers, image_options
 
     def inputs(self, prompt, reply=""):
@@ -48,7 +49,8 @@ class PlainModel:
             "tokens/image": image.sum(),
         }
         if image.any():
-            rows = np.stack([layer[0, :, -1].double().mean(0).numpy() for layer in output.attentions])
+            rows = np.full((len(states) - 1, len(image)), np.nan)
+            rows[self.attending] = [layer[0, :, -1].double().mean(0).numpy() for layer in output.attentions]
             seen = rows[:, image]
             with np.errstate(invalid="ignore"):
                 found |= {
@@ -82,8 +84,11 @@ class PlainModel:
         supported, refuted = map(self.tokens, self.answers)
         place = shared - len(supported) - 1
         output = self.model(**inputs, output_hidden_states=True)
-        norm = self.model.get_decoder().norm
+        decoder = self.model.get_decoder()
+        norm = decoder.norm if hasattr(decoder, "norm") else decoder.embedding_norm
         logits = [self.model.lm_head(norm(states[0, place])) for states in output.hidden_states[:-1]]
+        if cap := getattr(self.model.config.get_text_config(), "final_logit_softcapping", None):
+            logits = [cap * torch.tanh(layer / cap) for layer in logits]
         logits = torch.stack([*logits, output.logits[0, place]])
         return (logits[:, supported[shared]] - logits[:, refuted[shared]]).numpy()
 

@@ -11,7 +11,6 @@ from routeprobe.answers.binary import Binary
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.poolings import POOLINGS, Pooling
 from routeprobe.config.settings import GenerationSettings
-from routeprobe.extract.self_check import require_faithful
 from routeprobe.model.loading import onednn
 from routeprobe.model.loading.checkpoints import locate
 from routeprobe.model.reader import Reader
@@ -187,25 +186,6 @@ def test_the_lens_is_left_out_where_the_head_is_not_the_models_output(tiny, imag
     measured = measure(reader, BATCHES["text"])
     assert np.isnan(measured["lens"]).all()
     assert np.isfinite(measured["margin"]).all()
-
-
-def test_an_untested_family_is_compared_with_its_plain_pass(tiny, images, monkeypatch):
-    reader = open_reader(tiny("qwen2_5_vl"), images)
-    batch = [reader.encoder.encode(prompt) for prompt in BATCHES["charts"]]
-    require_faithful("tiny", reader, batch)
-    monkeypatch.setattr(
-        "routeprobe.model.families.Family.position_ids", lambda _, model, x: x["attention_mask"].cumsum(1)
-    )
-    with pytest.raises(ValueError, match="differ by .* from a plain pass"):
-        require_faithful("tiny", reader, batch)
-
-
-def test_an_untested_family_is_checked_in_slots_too(reader, monkeypatch):
-    batch = [reader("llava_next").encoder.encode(prompt) for prompt in BATCHES["charts"]]
-    require_faithful("tiny", reader("llava_next"), batch)
-    monkeypatch.setattr("routeprobe.model.cache._View.get_query_offset", lambda view, layer: 0)
-    with pytest.raises(ValueError, match="differ by .* from a plain pass"):
-        require_faithful("tiny", reader("llava_next"), batch)
 
 
 def test_a_non_finite_activation_names_its_claim_and_layer(tmp_path, images):

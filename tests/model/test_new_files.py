@@ -60,10 +60,10 @@ def add(tmp_path, monkeypatch):
 
 @torch.no_grad()
 def test_a_family_is_one_file(add, tiny, images):
-    assert "attention/map" not in measure_together(open_reader(tiny("qwen2_vl"), images), [CHART])
-    add("model/families/qwen2_vl.py")
-    reader, plain = open_reader(tiny("qwen2_vl"), images), PlainModel(tiny("qwen2_vl"), images)
-    require_faithful("tiny", reader, [reader.encoder.encode(CHART)])
+    assert "attention/map" not in measure_together(open_reader(tiny("glm4v"), images), [CHART])
+    add("model/families/glm4v.py")
+    reader, plain = open_reader(tiny("glm4v"), images), PlainModel(tiny("glm4v"), images)
+    assert require_faithful("tiny", reader, [reader.encoder.encode(CHART)]) == []
     with reader.hooks.record([(Site.PROJECTOR_OUTPUT, 0)]) as recorded:
         measured = measure_together(reader, [CHART])
     expected = plain.measure(CHART)

@@ -20,7 +20,9 @@ from routeprobe.model.loading.load import choose_placement, device_options, shar
     [
         (lambda: tf.MllamaConfig(), "cross-attention"),
         (lambda: tf.IdeficsConfig(), "cross-attention"),
-        (lambda: tf.Qwen3_5Config(), r"without softmax attention \(linear_attention\)"),
+        (lambda: tf.Qwen3_5Config(text_config={"full_attention_interval": 99}), "none of its layers has attention"),
+        (lambda: tf.Gemma3nConfig(), "4 residual streams"),
+        (lambda: tf.Gemma4Config(text_config={"use_bidirectional_attention": "all"}), "attend to later ones"),
         (lambda: tf.PaliGemmaConfig(text_config={"model_type": "gemma2"}), "caps its attention"),
         (lambda: tf.LlamaConfig(), "not an image-text-to-text model"),
     ],

@@ -10,15 +10,16 @@ from routeprobe.config.settings import GenerationSettings
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.claim_pass import forced_length, read_claims
 from routeprobe.extract.openings import Openings, plan_passes
-from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, halved, prepared_ahead
+from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, Room, prepared_ahead
 from routeprobe.model.cache import Slots
 from routeprobe.model.decoding import Decoder, Response
+from routeprobe.model.fast_paths import FastPath
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded
 from routeprobe.store.activations import MeasuredRows, Measurements
 
-_MUST_BE_FINITE = ("hidden/", "margin", "attention/image_mass")
+_MUST_BE_FINITE = ("hidden/", "margin")
 _MOST_ADMITTED = 16
 
 _ByRow = dict[int, Measurements]
@@ -45,26 +46,29 @@ def measure_prompts(
     reply = generation.max_new_tokens if generation else 0
     capacity = max(lengths) + max(reply, forced_length(list(map(reader.encoder.forced, prompts))))
     size = max(1, min(placement.batch_size, len(prompts), CACHED_PER_NEW_TOKEN * placement.batch_tokens // capacity))
+    room = Room(size if FastPath.SLOTS in reader.fast_paths else 1)
     while True:
+        size = room.size
         # Claims are admitted a part of the batch at a time, so that they need not wait for its longest response.
         admitted = min((size + 1) // 2, _MOST_ADMITTED) if generation else size
         planned = plan_passes(reader.encoder, prompts, lengths, admitted, placement.batch_tokens)
         passes = [rest for rows in planned if (rest := [row for row in rows if row in waiting])]
         encoded = prepared_ahead(passes, lambda row: reader.encoder.encode(prompts[row]))
-        count = min(size, len(waiting))
+        room.size = min(size, len(waiting))
         try:
-            for finished in _run(reader, Slots(reader.model, count, capacity), encoded, generation):
+            for finished in _run(reader, reader.slots(room.size, capacity), encoded, generation):
                 # Claims with and without an image have different datasets.
                 for _, alike in groupby(sorted(finished), lambda row: prompts[row].image is None):
                     rows = list(alike)
                     waiting.difference_update(rows)
+                    room.note_progress()
                     yield rows, _stack([finished[row] for row in rows]) | {"batch_size": np.full(len(rows), size)}
             return
         except torch.OutOfMemoryError:
             pass
         finally:
             encoded.close()  # Stops its thread.
-        size = halved(count)
+        room.shrink()
 
 
 @torch.inference_mode()
@@ -108,7 +112,7 @@ def _stack(claims: Sequence[Measurements]) -> Measurements:
 
 
 def require_finite(measurements: Measurements, batch: Sequence[Encoded]) -> None:
-    """Raise `FloatingPointError` for a state, margin or weight that is not finite, and name its claim."""
+    """Raise `FloatingPointError` for a state or margin that is not finite, and name its claim."""
     for name, values in measurements.items():
         if name.startswith(_MUST_BE_FINITE) and not np.isfinite(values).all():
             row, *place = np.argwhere(~np.isfinite(values))[0]

@@ -34,10 +34,18 @@ def _attend(
 ) -> tuple[Tensor, None]:
     if any(options.get(extra) is not None for extra in ("s_aux", "softcap", "position_bias")):
         raise InputError("this model can't be measured: its attention is not a plain softmax over keys")
+    if attention_mask is None and 1 < query.shape[2] < key.shape[2]:
+        # Layers with shared keys may get the last queries alone, which SDPA would take for the first.
+        attention_mask = _causal(query, key)
     if (observed := _observer.get()) is not None:
         observer, place = observed
         observer(_row(place, query, key, attention_mask, options.get("scaling")))
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+
+
+def _causal(query: Tensor, key: Tensor) -> Tensor:
+    keys = torch.arange(key.shape[2], device=key.device)
+    return (keys <= keys[-query.shape[2] :, None])[None, None]
 
 
 def _row(place: int, query: Tensor, key: Tensor, mask: Tensor | None, scaling: float | None) -> Tensor:
@@ -45,6 +53,8 @@ def _row(place: int, query: Tensor, key: Tensor, mask: Tensor | None, scaling: f
     # Heads that share a key head are stacked, so the keys need no copies.
     chosen = query[:, :, place].reshape(batch, key.shape[1], -1, width).float()
     scores = chosen @ key.float().transpose(-1, -2) * (scaling or width**-0.5)
+    if mask is None and place != -1:
+        mask = _causal(query, key)
     if mask is not None:
         own = mask[:, :, place, None]
         scores = scores.masked_fill(~own, -torch.inf) if own.dtype == torch.bool else scores + own

@@ -37,6 +37,11 @@ def _shares(count: int, span: float) -> Tensor:
     return overlap / overlap.sum(1, keepdim=True)
 
 
+def grid(count: int, rows: int, columns: int) -> list[View]:
+    """Return the view of one grid in reading order, if `count` fits it."""
+    return [View(torch.arange(count).view(rows, columns))] if rows * columns == count else []
+
+
 def tiled(count: int, rows: int = 1, columns: int = 1, has_overview: bool = False) -> list[View]:
     """Return the views of square tiles in reading order and perhaps one of the whole image, if `count` fits them."""
     tile_count = rows * columns + has_overview

@@ -4,6 +4,7 @@ import gc
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 import torch
@@ -15,6 +16,7 @@ CACHED_PER_NEW_TOKEN = 16
 NO_ROOM = "the GPU ran out of memory on a single claim. Use smaller images or more GPUs."
 
 Prepared = TypeVar("Prepared")
+Result = TypeVar("Result")
 
 
 def plan_batches(
@@ -60,15 +62,34 @@ def prepared_ahead(
             yield rows, prepared
 
 
-def halved(size: int) -> int:
-    """Return the batch size to try after running out of memory.
+class Room:
+    """The size of batch that fits in the GPU's memory, as far as is known."""
 
-    Call it past the handler: only there has the traceback let go of the failed batch's tensors.
-    """
-    gc.collect()
-    torch.cuda.empty_cache()
-    if size == 1:
-        raise InputError(NO_ROOM)
-    smaller = (size + 1) // 2
-    print(f"out of GPU memory; going on with batches of at most {smaller}", flush=True)
-    return smaller
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._has_failed_alone = False
+
+    def shrink(self) -> None:
+        """Halve the size after running out of memory. A single claim gets one more try, with the memory cleared.
+
+        Call it past the handler: only there has the traceback let go of the failed batch's tensors.
+        """
+        gc.collect()
+        torch.cuda.empty_cache()
+        if self._has_failed_alone:
+            raise InputError(NO_ROOM)
+        self._has_failed_alone, self.size = self.size == 1, (self.size + 1) // 2
+        print(f"out of GPU memory; going on with batches of at most {self.size}", flush=True)
+
+    def note_progress(self) -> None:
+        """Note that work was finished, so that the next claim to fail alone gets its second try too."""
+        self._has_failed_alone = False
+
+
+def with_room(size: int, work: Callable[[int], Result]) -> Result:
+    """Return `work(size)`, or what it gives with the first smaller batch size that fits in the GPU's memory."""
+    room = Room(size)
+    while True:
+        with suppress(torch.OutOfMemoryError):
+            return work(room.size)
+        room.shrink()

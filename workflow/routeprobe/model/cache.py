@@ -7,11 +7,14 @@ text without keeping it, or for a branch. How that is done, by rewinding here, i
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from transformers import Cache, DynamicCache
+
+from routeprobe.model.recurrent import Mix, Past, SlotStates, either, mixing, read_on
 
 
 class Context:
@@ -25,6 +28,8 @@ class Context:
         self.tokens: Tensor = inputs["input_ids"]
         self._positions: Tensor = inputs["position_ids"]
         """The whole prompts' position ids, (..., batch, tokens). They jump after Qwen's image."""
+        self._pasts: dict[int, Past] = {}
+        """Those of the recurrent layers, by index."""
         self.logits = self._run(inputs, 1)[:, -1]
         """Those of the token after the prompts: (batch, vocabulary)."""
 
@@ -39,9 +44,7 @@ class Context:
 
     def peek(self, tokens: Sequence[int]) -> Tensor:
         """Return the logits after each of these tokens, (batch, tokens, vocabulary), without keeping them."""
-        logits = self._extend(tokens, len(tokens))
-        self._cut(self.length - len(tokens))
-        return logits
+        return self.branch()._extend(tokens, len(tokens))
 
     def branch(self, length: int | None = None, rows: int | None = None) -> Self:
         """Return a context of its own that has read the first `length` tokens. One row can become several."""
@@ -49,6 +52,7 @@ class Context:
         # A layer grows into a new tensor, so the two can share what was read before.
         branch._cache = copy(self._cache)
         branch._cache.layers = [copy(layer) for layer in self._cache.layers]
+        branch._pasts = dict(self._pasts)
         branch._cut(self.length if length is None else length)
         if rows is not None:
             branch._mask, branch.tokens = branch._mask.expand(rows, -1), branch.tokens.expand(rows, -1)
@@ -63,6 +67,7 @@ class Context:
             is_taken = (layers <= number).to(own.keys.device)[:, None, None, None]
             own.keys = torch.where(is_taken, given.keys[:, :, : self.length], own.keys)
             own.values = torch.where(is_taken, given.values[:, :, : self.length], own.values)
+        self._pasts = {n: either(layers <= n, donor._pasts[n], own) for n, own in self._pasts.items()}
 
     def _extend(self, given: Tensor | Sequence[int], logits_to_keep: int) -> Tensor:
         tokens = torch.as_tensor(given, device=self.tokens.device).expand(len(self.tokens), -1)
@@ -74,8 +79,13 @@ class Context:
         return self._run({"input_ids": tokens, "attention_mask": self._mask, "position_ids": positions}, logits_to_keep)
 
     def _run(self, inputs: dict[str, Any], logits_to_keep: int) -> Tensor:
-        output = self._model(**inputs, cache=self._cache, use_cache=True, logits_to_keep=logits_to_keep)
+        with mixing(self._model, self._mix):
+            output = self._model(**inputs, cache=self._cache, use_cache=True, logits_to_keep=logits_to_keep)
         return output.logits.float().to(self.tokens.device)
+
+    def _mix(self, number: int, mixer: nn.Module, inputs: Tensor) -> Tensor:
+        output, self._pasts[number] = read_on(self._pasts.get(number), self.length - inputs.shape[1], mixer, inputs)
+        return output
 
     def _cut(self, length: int) -> None:
         self._cache.crop(length - self.length)
@@ -93,6 +103,7 @@ class Slots:
         self._model, self.count, self._capacity = model, count, capacity
         self._buffers: list[Tensor] = []
         """Each layer's keys, then its values: (slots, heads, places, width)."""
+        self._states = SlotStates(count)
         self._lengths = [0] * count
         self._next = torch.empty(0)
         """The lengths again, on the device, so that a step copies nothing there."""
@@ -109,6 +120,9 @@ class Slots:
             self._shifts, self._next = shift.new_zeros(*shift.shape, self.count), context.tokens.new_zeros(self.count)
         for buffer, part in zip(self._buffers, given, strict=True):
             buffer[slot, :, : context.length] = part
+        for number, past in context._pasts.items():
+            if state := past(context.length):
+                self._states.fill(slot, number, state)
         self._shifts[..., slot], self._next[slot], self._lengths[slot] = shift, context.length, context.length
 
     def move(self, source: int, target: int) -> None:
@@ -116,6 +130,7 @@ class Slots:
         length = self._lengths[target] = self._lengths[source]
         for buffer in self._buffers:
             buffer[target, :, :length] = buffer[source, :, :length]
+        self._states.move(source, target)
         self._shifts[..., target], self._next[target] = self._shifts[..., source], length
 
     def read(self, slots: range, texts: Sequence[Tensor], aheads: Sequence[list[int]]) -> Tensor:
@@ -130,7 +145,8 @@ class Slots:
             tokens.append(torch.cat([text, text.new_tensor(ahead)])[own])
             places.append(self._lengths[slot] + own)
             self._next[slot] = self._lengths[slot] = self._lengths[slot] + len(text)
-        return self._run(slots, torch.stack(tokens), torch.stack(places), most, most + 1)
+        mix = partial(self._states.read, slots, list(map(len, texts)))
+        return self._run(slots, torch.stack(tokens), torch.stack(places), most, most + 1, mix)
 
     def peek(self, slots: range, texts: Sequence[list[int]], after: Sequence[int]) -> Tensor:
         """Return the logits after each of each slot's tokens, (slots, the most tokens, vocabulary), and keep none.
@@ -139,7 +155,8 @@ class Slots:
         """
         most, starts = max(map(len, texts)), [[self._lengths[slot] + n] for slot, n in zip(slots, after, strict=True)]
         places = torch.tensor(starts) + torch.arange(most)
-        return self._run(slots, torch.tensor(_padded(texts)), places, max(after) + most, most)
+        mix = partial(self._states.peek, slots, after)
+        return self._run(slots, torch.tensor(_padded(texts)), places, max(after) + most, most, mix)
 
     def step(self, tokens: Tensor) -> Tensor:
         """Read a token, (slots, 1), into each of the first slots without waiting for the device. Return the logits."""
@@ -147,13 +164,13 @@ class Slots:
         places = self._next[: len(slots), None].clone()
         self._next[: len(slots)] += 1
         self._lengths[: len(slots)] = [self._lengths[slot] + 1 for slot in slots]
-        return self._run(slots, tokens, places, 0, 1)[:, -1]
+        return self._run(slots, tokens, places, 0, 1, partial(self._states.read, slots, [1] * len(slots)))[:, -1]
 
-    def _run(self, slots: range, tokens: Tensor, places: Tensor, unkept: int, logits_to_keep: int) -> Tensor:
+    def _run(self, slots: range, tokens: Tensor, places: Tensor, unkept: int, logits_to_keep: int, mix: Mix) -> Tensor:
         rows = slice(slots.start, slots.stop)
         tokens, places = tokens.to(self._shifts.device), places.to(self._shifts.device)
         length = max(self._lengths[rows]) + unkept
-        with _unwatched_positions(self._model, length):
+        with _unwatched_positions(self._model, length), mixing(self._model, mix):
             logits: Tensor = self._model(
                 input_ids=tokens,
                 position_ids=places + self._shifts[..., rows, None],
@@ -219,7 +236,10 @@ def tokens_cached(*arguments: object) -> int:
 
 @contextmanager
 def skipping(layers: nn.ModuleList, count: int) -> Iterator[None]:
-    """Run a context without the first layers, whose output is known. It can't go on with them afterwards."""
+    """Run a context without the first layers, whose output is known. It can't go on with them afterwards.
+
+    `count` may be at most the reader's `skippable`.
+    """
     real = list(layers[:count])
     try:
         for number in range(count):

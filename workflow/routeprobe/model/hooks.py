@@ -13,7 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from routeprobe.core.errors import InputError
 from routeprobe.model.attention import IMPLEMENTATION
 from routeprobe.model.cache import tokens_cached
-from routeprobe.model.families import family_of
+from routeprobe.model.families import family_of, recurrent_layers
 from routeprobe.model.sites import Port, Site, SiteEdit
 
 Visitor = Callable[[int, Tensor], Tensor | None]
@@ -23,6 +23,7 @@ Recording = Mapping[Point, Sequence[Tensor]]
 """The values of each pass, in order."""
 
 _IMAGE_SITES = (Site.ENCODER_OUTPUT, Site.PROJECTOR_OUTPUT)
+_ATTENTION_SITES = (Site.ATTENTION_BIAS, Site.HEAD_OUTPUT)
 
 
 class Hooks:
@@ -31,9 +32,14 @@ class Hooks:
     def __init__(self, model: Any) -> None:
         self.model, self.family = model, family_of(model.config)
         self.layers, self.final_norm = self.family.decoder_parts(model)
+        self.recurrent = recurrent_layers(model.config)
+        self.attending = tuple(layer for layer in range(1, len(self.layers) + 1) if layer not in self.recurrent)
+        """The layers, counted from 1, that have attention weights and heads."""
         self.positions = range(0)
         """Those of the tokens that the decoder is reading, while a site is visited."""
         self._visited: list[Site] = []
+        self._reread = 0
+        self._shares_keys = bool(getattr(model.config.get_text_config(), "num_kv_shared_layers", 0))
 
     @property
     def visits_image(self) -> bool:
@@ -44,12 +50,31 @@ class Hooks:
     def visit(self, site: Site, visitor: Visitor, layers: Iterable[int] | None = None) -> Iterator[None]:
         """Call `visitor(layer, values)` at these layers of a site, or at all. What it returns replaces the values."""
         with ExitStack() as hooks:
+            hooks.enter_context(self.every_token())
             hooks.enter_context(self.layers[0].register_forward_pre_hook(self._note, prepend=True, with_kwargs=True))
-            for layer in self._layers_of(site) if layers is None else layers:
+            for layer in self.layers_of(site) if layers is None else layers:
                 hooks.enter_context(self._hook(site, layer, partial(visitor, layer)))
             self._visited.append(site)
             hooks.callback(self._visited.remove, site)
             yield
+
+    @contextmanager
+    def every_token(self) -> Iterator[None]:
+        """Run all tokens through all layers. Layers with shared keys would else get only those that give logits."""
+        with ExitStack() as hooks:
+            if self._shares_keys:
+                hooks.enter_context(self.model.get_decoder().register_forward_pre_hook(_keep_all, with_kwargs=True))
+            yield
+
+    @contextmanager
+    def rereading(self, count: int) -> Iterator[None]:
+        """Hide a pass's first `count` tokens from visitors, who saw them when they were first read."""
+        self._reread = count
+        try:
+            with self.every_token():
+                yield
+        finally:
+            self._reread = 0
 
     @contextmanager
     def record(self, points: Iterable[Point]) -> Iterator[Recording]:
@@ -93,19 +118,31 @@ class Hooks:
 
     def _note(self, layer: nn.Module, args: tuple[Any, ...], arguments: dict[str, Any]) -> None:
         cached = tokens_cached(*args, *arguments.values())
-        self.positions = range(cached, cached + args[0].shape[1])
+        self.positions = range(cached + self._reread, cached + args[0].shape[1])
 
-    def _layers_of(self, site: Site) -> range:
+    def _at_new_tokens(self, visitor: Callable[[Tensor], Tensor | None], values: Tensor) -> Tensor | None:
+        if not self._reread:
+            return visitor(values)
+        changed = visitor(values[:, self._reread :])
+        return None if changed is None else torch.cat([values[:, : self._reread], changed], dim=1)
+
+    def layers_of(self, site: Site) -> Sequence[int]:
+        """Return the layers that have this site."""
+        if site in _ATTENTION_SITES:
+            return self.attending
         if site in (*_IMAGE_SITES, Site.LOGITS):
             return range(1)
         return range(0 if site is Site.LAYER_OUTPUT else 1, len(self.layers) + 1)
 
     def _hook(self, site: Site, layer: int, visitor: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
-        if layer not in self._layers_of(site):
-            raise InputError(f"this model has no {site} at layer {layer}")
+        if layer not in self.layers_of(site):
+            why = ", which is recurrent" if site in _ATTENTION_SITES and layer in self.recurrent else ""
+            raise InputError(f"this model has no {site} at layer {layer}{why}")
         if (site, layer) == (Site.LAYER_OUTPUT, 0):
             site, layer = Site.LAYER_INPUT, 1
         module, port = self._find(site, layer)
+        if layer:
+            visitor = partial(self._at_new_tokens, visitor)
         if site is Site.ATTENTION_BIAS:
             if self.model.get_decoder().config._attn_implementation not in ("eager", "sdpa", IMPLEMENTATION):
                 raise InputError("attention can be changed only with attn_implementation 'sdpa' or 'eager'")
@@ -140,7 +177,7 @@ class Hooks:
         states, mask = args[0] if args else arguments["hidden_states"], arguments[port.name]
         if mask is None:
             keys = torch.arange(self.positions.stop, device=states.device)
-            mask = (keys <= keys[self.positions.start :, None])[None, None]
+            mask = (keys <= keys[-states.shape[1] :, None])[None, None]
         bias = mask[:, 0].to(states.device)
         if bias.dtype == torch.bool:
             bias = states.new_zeros(bias.shape).masked_fill(~bias, torch.finfo(states.dtype).min)
@@ -151,6 +188,11 @@ class Hooks:
 def sources(edits: Iterable[SiteEdit]) -> set[Point]:
     """Return the points at which these edits need the values of a plain pass."""
     return {(edit.site, edit.source) for edit in edits if edit.source is not None}
+
+
+def _keep_all(decoder: nn.Module, args: tuple[Any, ...], arguments: dict[str, Any]) -> tuple[Any, Any]:
+    """The model around the decoder still makes only the logits that it was asked for."""
+    return args, arguments | {"logits_to_keep": 0}
 
 
 def _keep(passes: list[Tensor], layer: int, values: Tensor) -> None:

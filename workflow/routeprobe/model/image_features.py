@@ -1,7 +1,8 @@
 """Encode each distinct image once."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +30,12 @@ class ImageFeatures:
     def __init__(self, hooks: Hooks, folder: Path | None) -> None:
         self._hooks, self._folder = hooks, folder
         self._recent: dict[tuple[str, ...], Features] = {}
+        self.around_encoding: Callable[[Encoded], AbstractContextManager[object]] = nullcontext
+        """Is entered while an image is really encoded, so that its sites can be read with no second pass."""
 
     def __call__(self, batch: Sequence[Encoded]) -> BaseModelOutputWithPooling:
         """Return one encoder output for the batch's images."""
-        images, joined = [self._of(encoded) for encoded in batch], BaseModelOutputWithPooling()
-        for name in images[0]:
-            joined[name] = _join([features[name] for features in images])
-        return joined
+        return _as_one_output([self._of(encoded) for encoded in batch])
 
     def _of(self, encoded: Encoded) -> Features:
         if self._hooks.visits_image:
@@ -48,7 +48,7 @@ class ImageFeatures:
 
     def _load_or_encode(self, encoded: Encoded) -> Features:
         if self._folder is None:
-            return self._encode(encoded.inputs)
+            return self._encode(encoded)
         pixels = [
             (name, list(value.shape), digest(value.numpy().tobytes()))
             for name, value in sorted(encoded.inputs.items())
@@ -58,12 +58,16 @@ class ImageFeatures:
         if path.exists():
             saved: Features = torch.load(path, weights_only=True)
             return saved
-        features = self._encode(encoded.inputs)
+        features = self._encode(encoded)
         with atomic(path) as scratch, scratch.open("wb") as file:
             torch.save(features, file)
         return features
 
-    def _encode(self, inputs: Mapping[str, Tensor]) -> Features:
+    def _encode(self, encoded: Encoded) -> Features:
+        with self.around_encoding(encoded):
+            return self._encode_tiles(encoded.inputs)
+
+    def _encode_tiles(self, inputs: Mapping[str, Tensor]) -> Features:
         model, axis = self._hooks.model, self._hooks.family.tile_axis
         if axis is None or model.device.type != "cpu":
             return encode_image(model, inputs)
@@ -78,14 +82,27 @@ class ImageFeatures:
 def encode_image(model: Any, inputs: Mapping[str, Tensor]) -> Features:
     """Run the image encoder and the projector on the processor's output for one prompt."""
     encode = model.base_model.get_image_features
-    arguments = {
-        name: value.to(model.device, model.dtype if value.is_floating_point() else None)
-        for name, value in inputs.items()
-        if name in inspect.signature(encode).parameters
-    }
-    output = encode(**arguments, return_dict=True)
+    arguments = {name: value for name, value in inputs.items() if name in inspect.signature(encode).parameters}
+    output = encode(**on_model(model, arguments), return_dict=True)
     fields = {**output, "pooler_output": output.pooler_output}
     return {name: value for name, value in fields.items() if name not in _UNUSED}
+
+
+def on_model(model: Any, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the processor's output on the model's first device, with pixels in its precision."""
+    return {name: v.to(model.device, model.dtype if v.is_floating_point() else None) for name, v in inputs.items()}
+
+
+def repeated(output: BaseModelOutputWithPooling, rows: int) -> BaseModelOutputWithPooling:
+    """Return the encoder output of a batch in which each row has these images."""
+    return _as_one_output([output] * rows)
+
+
+def _as_one_output(images: Sequence[Features]) -> BaseModelOutputWithPooling:
+    joined = BaseModelOutputWithPooling()
+    for name in images[0]:
+        joined[name] = _join([features[name] for features in images])
+    return joined
 
 
 def _join(values: Sequence[Any]) -> Any:

@@ -8,10 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from routeprobe.model.cache import Context
+from routeprobe.core.errors import InputError
+from routeprobe.model.cache import Context, Slots
+from routeprobe.model.families import family_of, skippable_layers
+from routeprobe.model.fast_paths import FastPath
 from routeprobe.model.hooks import Hooks
-from routeprobe.model.image_features import ImageFeatures
+from routeprobe.model.image_features import ImageFeatures, on_model
 from routeprobe.model.loading.onednn import use_onednn
+from routeprobe.model.slow_paths import OneSlot, Rereading
 from routeprobe.model.tokens import Encoded, PromptEncoder
 
 
@@ -22,27 +26,47 @@ class Reader:
         self.model, self.encoder, self.hooks = model, encoder, Hooks(model)
         self.family, self.layers = self.hooks.family, self.hooks.layers
         use_onednn(model)
-        self._features = ImageFeatures(self.hooks, feature_folder)
+        self.features = ImageFeatures(self.hooks, feature_folder)
+        self.fast_paths = set(FastPath)
+        """Those in use. `extract.self_check` takes out any that changes the model's numbers."""
+
+    @property
+    def pads(self) -> bool:
+        """Whether `collate` can join several prompts."""
+        return self.fast_paths >= {FastPath.IMAGE_FEATURES, FastPath.CACHE}
+
+    @property
+    def skippable(self) -> int:
+        """The most layers that `skipping` may leave out."""
+        return skippable_layers(self.model.config) if FastPath.SKIPPING in self.fast_paths else 0
+
+    def slots(self, count: int, capacity: int) -> Slots:
+        """Return `count` slots of `capacity` tokens, or one where the model can't take batches."""
+        return Slots(self.model, count, capacity) if FastPath.SLOTS in self.fast_paths else OneSlot()
 
     def collate(self, batch: Sequence[Encoded]) -> dict[str, Any]:
         """Return the model's arguments for a batch, with encoded images in place of pixels."""
+        if len(batch) > 1 and not self.pads:
+            raise InputError("this model gives other numbers for a padded batch, so it has to read prompts one by one")
         inputs: dict[str, Any] = {}
+        reuses_images = FastPath.IMAGE_FEATURES in self.fast_paths
         for name, first in batch[0].inputs.items():
             values = [encoded.inputs[name] for encoded in batch]
             if first.shape == batch[0].inputs["input_ids"].shape:
                 filler = (self.encoder.tokenizer.pad_token_id or 0) if name == "input_ids" else 0
                 inputs[name] = pad_sequence([value[0] for value in values], True, filler, padding_side="left")
-            elif not name.startswith("pixel_"):
+            elif not (reuses_images and name.startswith("pixel_")):
                 inputs[name] = torch.cat(values)
-        inputs = {name: value.to(self.model.device) for name, value in inputs.items()}
-        inputs["position_ids"] = self.family.position_ids(self.model, inputs)
-        if batch[0].prompt.image:
-            inputs["mm_encoder_outputs"] = {"image": self._features(batch)}
+        inputs = on_model(self.model, inputs)
+        if FastPath.CACHE in self.fast_paths:
+            inputs["position_ids"] = self.family.position_ids(self.model, inputs)
+        if batch[0].prompt.image and reuses_images:
+            inputs["mm_encoder_outputs"] = {"image": self.features(batch)}
         return inputs
 
     def prefill(self, inputs: dict[str, Any]) -> tuple[Context, Tensor]:
         """Read the prompts. Return their context and the next token's logits, (batch, vocabulary)."""
-        context = Context(self.model, inputs)
+        context = Context(self.model, inputs) if FastPath.CACHE in self.fast_paths else Rereading(self.hooks, inputs)
         return context, context.logits
 
     def margin(self, context: Context, lead: Sequence[int] = ()) -> Tensor:
@@ -55,7 +79,11 @@ class Reader:
 
 
 def label_logits(model: Any, normed: Tensor, tokens: Sequence[int]) -> Tensor:
-    """Return the output head's logits for a few tokens alone, in float32: (..., tokens)."""
+    """Return the logits of a few tokens alone, from normed states, in float32: (..., tokens)."""
+    return family_of(model.config).after_head(model.config, _head_logits(model, normed, tokens))
+
+
+def _head_logits(model: Any, normed: Tensor, tokens: Sequence[int]) -> Tensor:
     head = model.get_output_embeddings()
     if not isinstance(head, nn.Linear) or not head.weight.is_floating_point():
         # The `weight` of an adapter's layer or a quantised one is not what it multiplies by.

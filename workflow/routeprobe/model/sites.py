@@ -16,11 +16,14 @@ class Site(StrEnum):
     ENCODER_OUTPUT = "encoder_output"
     """What the projector takes from the image encoder: (..., width), in the family's own arrangement."""
     PROJECTOR_OUTPUT = "projector_output"
-    """The image's embeddings: (..., width), in the order of their tokens."""
+    """The image's embeddings: (..., width), in the order of their tokens, or in whole tiles on LLaVA-OneVision."""
     LAYER_INPUT = "layer_input"
     """(batch, tokens, width). On Qwen3-VL it is the layer before's output plus further features of the image."""
     ATTENTION_BIAS = "attention_bias"
-    """What is added to every head's attention logits: (batch, tokens, keys). It is very low for a hidden key."""
+    """What is added to every head's attention logits: (batch, tokens, keys). It is very low for a hidden key.
+
+    A recurrent layer has neither this site nor the next.
+    """
     HEAD_OUTPUT = "head_output"
     """Each attention head's result, before they are mixed: (batch, tokens, heads, head width)."""
     LAYER_OUTPUT = "layer_output"

@@ -114,6 +114,10 @@ class PromptEncoder:
         """Return the user's setting for images, or else the processor's own, or None."""
         return self._image_options.get(name, getattr(self._processor.image_processor, name, None))
 
+    def processor_option(self, name: str) -> Any:
+        """Return a setting of the processor itself."""
+        return getattr(self._processor, name)
+
     def require_template(self, system: str, has_image: bool) -> None:
         """Refuse a chat template that can't show such a prompt."""
         self._chat.render(system, "", has_image)

@@ -34,6 +34,8 @@ class Scene(NamedTuple):
     places: Places
     answer: Answer
     depth: int
+    recurrent: tuple[int, ...] = ()
+    """The layers that have no attention to edit."""
 
     @property
     def last_token(self) -> range:

@@ -43,7 +43,9 @@ def repaired(model: Any, path: str | os.PathLike[str], method: str | None = None
     with ExitStack() as stack:
         _under_repair.add(id(model))
         stack.callback(_under_repair.remove, id(model))
-        applied = _Applied(model, chosen, usable[method or next(iter(usable))], stack.enter_context(ExitStack()))
+        hooks = Hooks(model)
+        stack.enter_context(hooks.every_token())
+        applied = _Applied(hooks, chosen, usable[method or next(iter(usable))], stack.enter_context(ExitStack()))
         stack.enter_context(model.register_forward_pre_hook(applied.find_places, with_kwargs=True))
         stack.enter_context(model.get_decoder().register_forward_pre_hook(applied.start_edits, with_kwargs=True))
         yield
@@ -52,8 +54,8 @@ def repaired(model: Any, path: str | os.PathLike[str], method: str | None = None
 class _Applied:
     """Follows the user's calls. Each new batch of prompts gets its own edits, which stay while it is continued."""
 
-    def __init__(self, model: Any, chosen: Chosen, repair: Repair, editing: ExitStack) -> None:
-        self._hooks, self._chosen, self._repair, self._editing = Hooks(model), chosen, repair, editing
+    def __init__(self, hooks: Hooks, chosen: Chosen, repair: Repair, editing: ExitStack) -> None:
+        self._hooks, self._chosen, self._repair, self._editing = hooks, chosen, repair, editing
         self._places: list[Places] = []
 
     def find_places(self, model: nn.Module, args: tuple[Any, ...], arguments: dict[str, Any]) -> None:
@@ -74,7 +76,8 @@ class _Applied:
             return
         self._editing.close()
         hooks = self._hooks
-        rows = [self._repair.edits(Scene(places, self._chosen.answer, len(hooks.layers))) for places in self._places]
+        scenes = [Scene(places, self._chosen.answer, len(hooks.layers), hooks.recurrent) for places in self._places]
+        rows = [self._repair.edits(scene) for scene in scenes]
         with hooks.record(sources(chain(*rows))) as plain:
             if plain:  # It goes first, and leaves no cache.
                 decoder.forward(*args, **arguments | {"cache": None, "use_cache": False})

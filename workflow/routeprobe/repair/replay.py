@@ -38,7 +38,9 @@ class Replay:
 
     def __init__(self, reader: Reader, encoded: Encoded, repairs: Sequence[Repair], placement: Placement) -> None:
         self._reader, self._encoded, self._repairs, self._placement = reader, encoded, repairs, placement
-        self._scene = Scene(places_of(reader, encoded), answer_tokens(reader), len(reader.layers))
+        self._scene = Scene(
+            places_of(reader, encoded), answer_tokens(reader), len(reader.layers), reader.hooks.recurrent
+        )
         self._inputs, self._edits = reader.collate([encoded]), [repair.edits(self._scene) for repair in repairs]
         resumed = {(Site.LAYER_OUTPUT, self._start(edits)[1]) for edits in self._edits if edits}
         hooks, last = reader.hooks, []
@@ -78,7 +80,7 @@ class Replay:
         ]
         # Only a pass over the whole prompt gives image tokens their family's masks and additions.
         is_whole = token <= max(self._scene.places.image, default=0)
-        return 0 if is_whole else token, min(layers, default=self._scene.depth)
+        return 0 if is_whole else token, min([self._reader.skippable, *layers])
 
     def _read(self) -> tuple[Context, Tensor]:
         """Read the whole prompt, and each of its tokens once."""

@@ -9,7 +9,7 @@ class Gemma3(Family):
     """One square of tokens. Pan and scan adds crops, which are not mapped."""
 
     model_type = "gemma3"
-    is_tested = True
+    tested_decoders = {"gemma3_text"}
 
     def views(self, encoder: PromptEncoder, encoded: Encoded, count: int) -> list[View]:
         return tiled(count) if len(encoded.inputs["pixel_values"]) == 1 else []

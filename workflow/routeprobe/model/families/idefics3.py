@@ -12,7 +12,7 @@ class Idefics3(Family):
     """Square tiles that are named in the prompt, and after them one of the whole image."""
 
     model_type = "idefics3"
-    is_tested = True
+    tested_decoders = {"llama"}
     sites = Family.sites | {
         Site.ENCODER_OUTPUT: Port("connector", "input"),
         Site.PROJECTOR_OUTPUT: Port("connector", "output"),

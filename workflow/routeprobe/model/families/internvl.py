@@ -11,7 +11,7 @@ class InternVL(Family):
     """Square tiles, and after them one of the whole image."""
 
     model_type = "internvl"
-    is_tested = True
+    tested_decoders = {"qwen2"}
     tile_axis = 0
 
     def views(self, encoder: PromptEncoder, encoded: Encoded, count: int) -> list[View]:

@@ -9,7 +9,7 @@ class Llava(Family):
     """The shorter side is scaled to the encoder's, and the middle is cut out. Other recipes are not mapped."""
 
     model_type = "llava"
-    is_tested = True
+    tested_decoders = {"llama", "mistral"}
 
     def views(self, encoder: PromptEncoder, encoded: Encoded, count: int) -> list[View]:
         assert encoded.image_size

@@ -10,6 +10,7 @@ class Qwen3VL(Qwen25VL):
     """
 
     model_type = "qwen3_vl"
+    tested_decoders = {"qwen3_vl_text"}
 
 
 FAMILY = Qwen3VL()

@@ -73,6 +73,8 @@ def load_model(name: str, checkpoint: Checkpoint, placement: Placement) -> Any:
     if placement.gpus:
         free = {gpu: int(torch.cuda.mem_get_info(gpu)[0] * _SHARE_FOR_WEIGHTS) for gpu in range(placement.gpus)}
         options = device_options(name, checkpoint, dtype, free)
+    # cuDNN's attention builds a plan for each new key length, and so at every step of decoding.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     attention = {"text_config": IMPLEMENTATION}
     model = read_weights(
         name, checkpoint.folder, checkpoint.adapter, dtype=dtype, attn_implementation=attention, **options

@@ -15,7 +15,7 @@ _WINDOWS = 4
 
 
 class AttentionBoost(Repair):
-    """Adds `strength` to the attention logits along one route, in a window of layers."""
+    """Adds `strength` to the attention logits along one route, in a window's layers that have attention."""
 
     method: str = "attention_boost"
     label, place, stage, version = "Attention boost", 2, "routed", 1
@@ -41,7 +41,7 @@ class AttentionBoost(Repair):
 
     def edits(self, scene: Scene) -> list[SiteEdit]:
         queries, keys = routes(scene.places)[self.route]
-        layers = range(self.first_layer, self.last_layer + 1)
+        layers = [layer for layer in range(self.first_layer, self.last_layer + 1) if layer not in scene.recurrent]
         return [
             SiteEdit(Site.ATTENTION_BIAS, layer, queries, lambda bias: bias + self.strength, keys) for layer in layers
         ]
