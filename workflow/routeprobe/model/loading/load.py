@@ -8,6 +8,7 @@ import torch
 from accelerate import infer_auto_device_map
 from accelerate.utils import get_balanced_memory
 
+from routeprobe.config.model_size import gpus_for, weight_bytes
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
@@ -32,6 +33,9 @@ def choose_placement(name: str, model: ModelSettings, extraction: ExtractionSett
     visible = torch.cuda.device_count()
     if extraction.device == "cpu":
         gpus = 0
+    elif model.gpus is None and visible > 1 and (size := weight_bytes(model)):
+        _require_usable_driver()
+        gpus = min(visible, gpus_for(size, torch.cuda.mem_get_info(0)[1]))
     elif model.gpus is None:
         gpus = int(visible > 0 or "SLURM_GPUS" in os.environ)
     else:
