@@ -93,3 +93,8 @@ def with_room(size: int, work: Callable[[int], Result]) -> Result:
         with suppress(torch.OutOfMemoryError):
             return work(room.size)
         room.shrink()
+
+
+def alone(work: Callable[[], Result]) -> Result:
+    """Return the result of one claim's work, which is tried once more if the GPU runs out of memory."""
+    return with_room(1, lambda _: work())
