@@ -60,13 +60,37 @@ for name, marker in MODEL_RULES.items():
             RUN
 
 
+job = study.model_job(layout.ASKED)
+
+
+# It runs on the submitting host, as compute nodes often have no network.
+rule ask:
+    input:
+        start=job.start,
+        claims=ancient(job.needs(layout.CLAIMS)),
+    output:
+        touch(job.output),
+    log:
+        study.path("logs/ask/{model}/{bundle}.log"),
+    localrule: True
+    conda:
+        study.environment
+    params:
+        command=study.command,
+        work=job.work,
+    message:
+        "Asking the server of {wildcards.model}: {params.work}"
+    shell:
+        RUN
+
+
 job = study.job(layout.ACTIVATIONS)
 
 
 rule link_activations:
     input:
         start=job.start,
-        measured=ancient(job.needs(layout.EXTRACTED, layout.RAN_ON_CPU)),
+        measured=ancient(job.needs(layout.EXTRACTED, layout.RAN_ON_CPU, layout.ASKED)),
     output:
         job.output,
     log:

@@ -26,7 +26,8 @@ def outputs_of(section: Section, settings: Settings) -> list[Output[Any]]:
     """Return the section's outputs that apply to these settings."""
     if section.is_on_questions != settings.asks_questions or not section.applies(settings):
         return []
-    return [output for output in all_outputs() if output.section is section and output.applies(settings)]
+    own = [output for output in all_outputs() if output.section is section]
+    return [output for output in own if (settings.local_models or not output.needs_states) and output.applies(settings)]
 
 
 def interventions(settings: Settings) -> list[Intervention]:

@@ -38,6 +38,7 @@ STARTED = MARKERS + "started"
 EXTRACTED = MARKERS + "extract/{model}/{bundle}"
 INTERVENED = MARKERS + "intervene/{model}/{bundle}"
 RAN_ON_CPU = MARKERS + "model_on_cpu/{model}/{bundle}"
+ASKED = MARKERS + "ask/{model}/{bundle}"
 
 
 def located(output: str, name: str) -> str:

@@ -4,19 +4,20 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 import routeprobe
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
-from routeprobe.model.loading.load import Placement
 from routeprobe.store.activations import MeasuredRows
 from routeprobe.store.merged_adapters import UNMERGED
 from routeprobe.store.runs import METHOD_VERSION, Run
+
+if TYPE_CHECKING:
+    from routeprobe.model.loading.load import Placement
 
 
 def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequence[str]) -> MeasuredRows:
@@ -36,7 +37,7 @@ def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequ
         yield [row], {name: np.array([value]) for name, value in values.items()}
 
 
-def machine_setup(run: Run, revision: str, placement: Placement) -> dict[str, Any]:
+def machine_setup(run: Run, revision: str, placement: "Placement") -> dict[str, Any]:
     """The attributes that the machine adds to the settings: the revision, precision, device and library versions."""
     versions = {name: version(name) for name in ("torch", "transformers", "accelerate", "tokenizers", "pillow")}
     device = "cuda" if placement.gpus else "cpu"
@@ -44,7 +45,7 @@ def machine_setup(run: Run, revision: str, placement: Placement) -> dict[str, An
     return setup | {UNMERGED: True} if run.entry.adapter else setup
 
 
-def provenance(run: Run, placement: Placement, answer_prefix: str) -> dict[str, Any]:
+def provenance(run: Run, hardware: str, answer_prefix: str) -> dict[str, Any]:
     """The attributes that say which model and settings made a file, and when."""
     return {
         "model": run.model,
@@ -58,7 +59,7 @@ def provenance(run: Run, placement: Placement, answer_prefix: str) -> dict[str, 
         "decoding": {"strategy": "greedy", **run.generation.model_dump()} if run.generation else {},
         "image_options": run.entry.image,
         "method": METHOD_VERSION,
-        "hardware": ", ".join(torch.cuda.get_device_name(gpu) for gpu in range(placement.gpus)) or "CPU",
+        "hardware": hardware,
         "routeprobe_version": routeprobe.__version__,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 from transformers import PreTrainedModel
 
@@ -20,7 +21,6 @@ from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest, read_text
 from routeprobe.core.task import import_named
 from routeprobe.data.prompts.building import Prompt
-from routeprobe.data.records import Dataset
 from routeprobe.extract.description import described, machine_setup, provenance
 from routeprobe.extract.follow_up import follow_up_margins
 from routeprobe.extract.measure import measure_prompts
@@ -41,7 +41,7 @@ from routeprobe.store.activations import (
 )
 from routeprobe.store.made_with import MADE_WITH, whole_file_record
 from routeprobe.store.responses import FOLLOW_UP_MARGIN, answers, unparsed_warning
-from routeprobe.store.runs import FOLLOW_UP, Fingerprint, Run, deciding_parts, matches
+from routeprobe.store.runs import FOLLOW_UP, Fingerprint, Run, deciding_parts, planned_dataset
 from routeprobe.store.saved_work import Batches, find_saved
 
 
@@ -97,7 +97,7 @@ class _Work:
         _require_planned_weights(run)
         self._run, self._title, self._load = run, f"{run.model} {run.condition.name} ({place})", load
         self._placement = choose_placement(run.model, run.entry, run.settings.extraction)
-        self._dataset, self._parts = _planned_dataset(run)
+        self._dataset, self._parts = planned_dataset(run)
         fetched = json.loads(read_text(Path(run.settings.output, run.fetched)))
         self._checkpoint = open_checkpoint(run.model, run.entry, Path(fetched["folder"]))
         self._encoder, self._shown = open_encoder(run, self._checkpoint, run.images), run.prompts(self._dataset)
@@ -175,7 +175,8 @@ class _Work:
         return reader
 
     def _attributes(self, parts: Fingerprint) -> dict[str, Any]:
-        made = provenance(self._run, self._placement, self._encoder.answer_prefix)
+        hardware = ", ".join(torch.cuda.get_device_name(gpu) for gpu in range(self._placement.gpus)) or "CPU"
+        made = provenance(self._run, hardware, self._encoder.answer_prefix)
         return as_attributes(made | self._setup | {"fingerprint": parts})
 
     def _batches(self, parts: Fingerprint, setup: dict[str, Any]) -> Batches:
@@ -220,17 +221,6 @@ class _Work:
 
 def _before_follow_up(parts: Fingerprint) -> Fingerprint:
     return {name: part for name, part in parts.items() if name != FOLLOW_UP}
-
-
-def _planned_dataset(run: Run) -> tuple[Dataset, Fingerprint]:
-    """The prepared dataset, and the run's fingerprint on it."""
-    path = Path(run.settings.output, layout.CLAIMS)
-    dataset = Dataset.model_validate_json(path.read_bytes())
-    parts = run.fingerprint(dataset)
-    # The same run of the workflow may have drawn the charts again.
-    if not matches(parts, {name: part for name, part in run.planned.items() if name != "drawings"}):
-        raise InputError(f"{path} changed after this run was planned. Run again.")
-    return dataset, parts
 
 
 def _require_planned_weights(run: Run) -> None:

@@ -63,6 +63,13 @@ class Output(Generic[Read]):
     """What a reader must know before trusting the numbers. They stand at the top of the section."""
     bears_on_result: bool = False
     """Whether the notices qualify the study's own result, and so stand beside that instead."""
+    takes_served: bool = False
+    """Whether it shows served models even in a section that needs states."""
+
+    @property
+    def needs_states(self) -> bool:
+        """Whether it is made from the study without its served models."""
+        return self.section.needs_states and not self.takes_served
 
     def paths(self, settings: Settings) -> list[str]:
         """Return its files' paths under `output`, which are known before anything has run."""

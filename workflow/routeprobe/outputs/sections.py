@@ -24,6 +24,8 @@ class Section:
     is_in_variants: bool = True
     is_on_questions: bool = False
     """Whether it is part of a study of questions, in which no section on claims is."""
+    needs_states: bool = False
+    """Whether its outputs read what is inside a model, so that served models are left out of them."""
 
 
 RESULT = Section("result", "Result", ("probes", "inner_folds"))
@@ -32,12 +34,14 @@ DIAGNOSIS = Section(
     "Diagnosis",
     ("sets", "table_values"),
     {"interventions": True, "slices": True, "probe": True, "controls": _SHUFFLES},
+    needs_states=True,
 )
 REPAIR = Section(
     "repair",
     "Repair",
     ("sets", "table_values", "interventions"),
     {"slices": True, "probe": True, "controls": _SHUFFLES},
+    needs_states=True,
 )
 COMPARISON = Section("comparison", "Comparison", ("probes", "inner_folds", "variants"), is_in_variants=False)
 CONTROLS = Section(
@@ -48,11 +52,12 @@ CONTROLS = Section(
     "These are on the study's own claims. They ask whether a probe reads the label from the evidence, or owes its "
     "score to the wording or to chance.",
     applies=lambda settings: settings.controls.enabled,
+    needs_states=True,
 )
 SLICES = Section(
     "slices", "Slices", ("probes", "inner_folds", "columns"), {"interventions": True, "controls": _SHUFFLES}
 )
-TRANSFER = Section("transfer", "Transfer", ("transfer",))
+TRANSFER = Section("transfer", "Transfer", ("transfer",), needs_states=True)
 PAPER = Section(
     "paper",
     "The protocol of Kumar et al.",
@@ -60,6 +65,7 @@ PAPER = Section(
     introduction="This is the method of “Encoded but Not Routed”, on the study's own claims. Each probe leaves out one "
     "claim, or one fold where probe.folds is set. Its scores can be high with no signal, so trust only those that the "
     "controls confirm.",
+    needs_states=True,
 )
 CAUSAL = Section(
     "causal",
@@ -68,6 +74,7 @@ CAUSAL = Section(
     {"diagnosis": True, "slices": True, "probe": True, "controls": _SHUFFLES, "interventions": {"repair"}},
     "These are on the study's own claims. They read the margin, so no response is generated or parsed. A mean margin "
     "weighs both labels equally.",
+    needs_states=True,
 )
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
 BROWSER = Section("browser", "", ("probes", "inner_folds", "columns"))
@@ -86,8 +93,8 @@ QUESTION_INSIDE = Section(
     "question_inside",
     "Inside the model",
     ignores=_OPTIONS,
-    applies=lambda settings: bool(settings.models),
     is_on_questions=True,
+    needs_states=True,
 )
 QUESTION_BROWSER = Section("question_browser", "", is_on_questions=True)
 

@@ -58,12 +58,14 @@ class ModelRuns:
     def _of_variant(self, variant: str, settings: Settings) -> Iterator[PlannedRun]:
         for model in settings.models:
             entry = settings.model_registry[model]
-            if Path(entry.checkpoint).is_dir():
+            if Path(entry.checkpoint).is_dir() and not entry.is_served:
                 require_layer_count(model, entry, declared_layer_count(Path(entry.checkpoint)))
             kinds: list[tuple[Intervention | None, Condition]] = [(None, c) for c in settings.conditions]
             kinds += [(None, condition) for condition in settings.set_conditions]
             kinds += [(one, condition) for one in interventions(settings) for condition in one.conditions(settings)]
             kinds = [kind for kind in kinds if self._is_possible(kind[1])]
+            if entry.is_served:
+                kinds = [(None, one) for one in settings.conditions if one.generates and self._is_possible(one)]
             runs = [self._planned(variant, settings, model, *kind) for kind in kinds]
             own = [planned for planned in runs if planned.run.condition.role is not Role.SETS]
             # The diagnosis alone is no reason to fetch weights or data, as on a laptop that has only activations.

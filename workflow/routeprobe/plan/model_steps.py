@@ -16,6 +16,7 @@ from routeprobe.data.sources.named import download_path, source_path
 from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun, fetched_note, has_weights
 from routeprobe.plan.steps import Step
+from routeprobe.served.answers import Ask
 from routeprobe.store.activations import open_activations
 from routeprobe.store.runs import Run
 
@@ -35,7 +36,8 @@ def data_steps(settings: Settings, dataset: Dataset | None) -> Iterator[Step]:
 def fetch_steps(runs: ModelRuns) -> Iterator[Step]:
     """Yield a step that fetches and checks each checkpoint."""
     for run in {planned.run.fetched: planned.run for planned in runs.distinct}.values():
-        model = run.entry
+        if (model := run.entry).is_served:
+            continue
         if is_hub_name(model.checkpoint) and (revision := _revision_in_use(run, runs)):
             model = model.model_copy(update={"revision": revision})
         task = Fetch(output=Path(run.settings.output), name=run.model, model=model)
@@ -57,7 +59,8 @@ def measure_steps(runs: ModelRuns, dataset: Dataset | None, has_gpu_nodes: bool)
     """Yield a step for each bundle of runs that share a loading of the model, and one that links each run's file."""
     for bundle in _bundles(runs):
         first, missing = bundle[0].run, [planned.run for planned in bundle if planned.saved is None]
-        output, origins = Path(first.settings.output), [layout.CLAIMS, *dict.fromkeys(p.run.fetched for p in bundle)]
+        weights = [] if first.entry.is_served else dict.fromkeys(p.run.fetched for p in bundle)
+        output, origins = Path(first.settings.output), [layout.CLAIMS, *weights]
         if missing:
             _require_inputs(first, dataset)
         else:
@@ -65,10 +68,13 @@ def measure_steps(runs: ModelRuns, dataset: Dataset | None, has_gpu_nodes: bool)
             can_be_made = {layout.CLAIMS: dataset is not None} | {p.run.fetched: has_weights(p.run) for p in bundle}
             origins = [path for path in origins if can_be_made[path] and (output / path).exists()]
         pattern = layout.INTERVENED if first.intervention else layout.EXTRACTED
-        if has_gpu_nodes and (first.entry.gpus == 0 or not missing):
+        if first.entry.is_served:
+            pattern = layout.ASKED
+        elif has_gpu_nodes and (first.entry.gpus == 0 or not missing):
             pattern = layout.RAN_ON_CPU
         marker = pattern.format(model=first.model, bundle=first.key[:_BUNDLE_DIGITS])
-        yield Step(Measure(output=output, runs=missing), [marker], origins, is_due=bool(missing))
+        job = Ask if first.entry.is_served else Measure
+        yield Step(job(output=output, runs=missing), [marker], origins, is_due=bool(missing))
         for planned in bundle:
             task = Link(output=output, of=planned.run, saved=planned.saved)
             yield Step(task, [planned.run.path], [marker], is_due=not planned.is_current)
@@ -78,10 +84,10 @@ def _bundles(runs: ModelRuns) -> Iterable[list[PlannedRun]]:
     """The runs that one job measures, or has measured. Their keys start alike, so later plans draw the same graph."""
     alike: dict[str, list[Run]] = defaultdict(list)
     for run in (planned.run for planned in runs.missing):
-        loaded = run.entry.model_dump(include={"dtype", "gpus", "adapter"})
+        loaded = run.entry.model_dump(include={"dtype", "gpus", "adapter", "endpoint"})
         alike[digest([_checkpoint(run), loaded, bool(run.intervention)])].append(run)
     for shared in alike.values():
-        count = shared[0].settings.extraction.jobs_per_model
+        count = 1 if shared[0].entry.is_served else shared[0].settings.extraction.jobs_per_model
         for place, run in enumerate(shared):
             run.key = shared[place % count].key[:_BUNDLE_DIGITS] + run.key[_BUNDLE_DIGITS:]
     bundles = defaultdict(list)
@@ -99,7 +105,7 @@ def _require_inputs(run: Run, dataset: Dataset | None) -> None:
     checkpoint, adapter = run.entry.checkpoint, run.entry.adapter
     if dataset is None and download_path(run.settings.dataset) is None:
         raise InputError(f"dataset.path: {source_path(run.settings)} does not exist. {need}")
-    if not Path(checkpoint).is_dir() and not is_hub_name(checkpoint):
+    if not (run.entry.is_served or Path(checkpoint).is_dir() or is_hub_name(checkpoint)):
         raise InputError(
             f"model_registry.{run.model}.checkpoint: {checkpoint} is neither a folder nor a hub name. {need}"
         )

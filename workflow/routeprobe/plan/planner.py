@@ -50,7 +50,8 @@ class Plan:
         steps += measure_steps(self.runs, self.dataset, has_gpu_nodes)
         self.studies = {name: _study(one, self.runs.by_variant[name], self._known) for name, one in variants.items()}
         for study in () if settings.asks_questions else self.studies.values():
-            require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)
+            if study.settings.local_models:
+                require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)
             steps += ProbeSteps(study).steps
         self.parts = public_parts(variants)
         self._before_report = steps
@@ -66,9 +67,10 @@ class Plan:
         # Activations that were copied here alone need no data, and so no download.
         has_claims = missing or (self.dataset and (self.output / layout.CLAIMS).exists())
         data = [layout.CLAIMS] if has_claims else []
+        weights = [run.fetched for run in missing if not run.entry.is_served]
         return {
             "all": [*data, *(path for part in self.parts for path in part.paths)],
-            "downloads": [*([download] if download and missing else []), *(run.fetched for run in missing)],
+            "downloads": [*([download] if download and missing else []), *weights],
             "activations": [planned.run.path for planned in self.runs.distinct if not planned.intervention],
         } | {
             name: [path for part in self.parts if part.section in sections for path in part.paths]

@@ -38,8 +38,8 @@ class ProbeSteps:
         # The choice of layers, and their division among jobs, is given to each task apart.
         self._probe = settings.probe.model_copy(update={"layers": "all", "layers_per_job": 1})
         self._grams: dict[Source, str] = {}
-        for model, sources in self.study.activations.items():
-            layers = settings.probed_layers(model)
+        for model in settings.local_models:
+            sources, layers = self.study.activations[model], settings.probed_layers(model)
             self._grams |= {one: self._keep_grams(model, name, one, layers) for name, one in sources.items()}
             self.study.probes[model] = {name: self._blocks(model, name, one, layers) for name, one in sources.items()}
             self.study.transfer[model] = self._transfer(model, sources, layers)

@@ -63,7 +63,7 @@ def public_parts(variants: dict[str, Settings]) -> list[Part]:
             captions = {
                 str(PurePath(_folder(variant), path)): f"{one.title or one.name}. {one.caption}".replace("?.", "?")
                 for one in outputs_of(section, settings)
-                for path in one.paths(settings)
+                for path in one.paths(settings.without_served() if one.needs_states else settings)
             }
             if captions and (variant == MAIN or section.is_in_variants):
                 parts.append(Part(variant, section, captions))

@@ -158,6 +158,7 @@ class ModelJob(Job):
         by_kind: dict[str, list[str]] = {}
         for run in self._runs(wildcards):
             kind = Path(run.path).parts[1] if run.intervention else "states and answers"
+            kind = "answers" if run.entry.is_served else kind
             by_kind.setdefault(kind, []).append(Path(run.path).stem)
         return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
 

@@ -18,6 +18,7 @@ from routeprobe.store.responses import answers
 from routeprobe.store.study import Study
 
 TOO_FEW_FOR_FOLDS = "Too few groups hold each label to fit a probe with whole groups held out."
+NO_STATES = "A server gives no states and no margin."
 CONSTANT_STATE = "The state is the same for every claim in the layers probed."
 
 
@@ -65,7 +66,8 @@ class Cell:
         self._source = study.activations[model][condition.name]
         self.claims = self._source.open(output)
         self.labels = self.claims.labels
-        self.layers = study.settings.probed_layers(model)
+        self.has_states = self.claims.has_states
+        self.layers = study.settings.probed_layers(model) if self.has_states else []
         self.names = {"model": model, "format": condition.name}
         self.poolings = [pooling.name for pooling in POOLINGS if pooling.name in self.claims.poolings]
 
@@ -80,10 +82,21 @@ class Cell:
         return answers(self.claims, self._study.settings.answers.for_claims)
 
     @cached_property
+    def margins(self) -> np.ndarray:
+        """The margin of each of `all_claims`, (claims,), which is NaN for a served model."""
+        return self.all_claims.read("margin") if self.has_states else np.full(len(self.all_claims.labels), np.nan)
+
+    def margin_auroc(self, bootstrap: Bootstrap, rows: np.ndarray | slice = slice(None)) -> Estimate:
+        """Return the AUROC of the model's margin on the claims in `rows`, which `bootstrap` resamples."""
+        return bootstrap.auroc(self.claims.read("margin")[rows]) if self.has_states else Estimate.missing(NO_STATES)
+
+    @cached_property
     def folds(self) -> np.ndarray | None:
         """Each claim's fold under the controlled protocol, (claims,), or None where there are no such probes."""
         settings = self._study.settings
-        return Controls.of(settings).split.assign(self.claims) if settings.controls.enabled else None
+        return (
+            Controls.of(settings).split.assign(self.claims) if settings.controls.enabled and self.has_states else None
+        )
 
     def probes(self, pooling: str, name: str) -> np.ndarray:
         """Return the array `name` that `ProbeLayers` wrote, which has a row per layer."""
@@ -103,6 +116,8 @@ class Cell:
     @property
     def why_uncontrolled(self) -> str:
         """Why there are no controlled probes, or nothing where there are."""
+        if not self.has_states:
+            return NO_STATES
         if not self._study.settings.controls.enabled:
             return "The controls were switched off."
         return TOO_FEW_FOR_FOLDS if self.folds is None else ""

@@ -45,7 +45,7 @@ class Answers(NamedTuple):
     is_right: np.ndarray
     is_right_in_substance: np.ndarray
     file: ClaimsView | None
-    """The activation file, whose rows are these answers. A log has none."""
+    """The activation file, whose rows are these answers. A log has none, and a served model's holds no states."""
     said: list[str]
     """The responses without their thinking, which is what is scored."""
     stated: list[Stated]

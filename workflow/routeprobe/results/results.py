@@ -1,7 +1,8 @@
-"""Every cell of a study. All hold the same claims in the same order, so they can be compared claim by claim."""
+"""Every cell of a study. All hold the same claims in the same order, but for those that a server left unanswered."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,9 @@ class Results(BaseResults):
 
     def __init__(self, output: Path, study: Study) -> None:
         super().__init__(output, study)
-        self._cells = {(m, c): Cell(output, study, m, c) for m in self.models for c in study.conditions}
-        self.first = next(iter(self._cells.values())).claims
+        ran = [(m, c) for m in self.models for c in study.conditions if c.name in study.activations[m]]
+        self._cells = {names: Cell(output, study, *names) for names in ran}
+        self.first = max((cell.claims for cell in self._cells.values()), key=lambda claims: len(claims.labels))
         self.bootstrap = self.bootstrap_of(self.first)
         for cell in self._cells.values():
             self.require_same_claims(cell.claims)
@@ -36,8 +38,8 @@ class Results(BaseResults):
 
     def cells(self, conditions: Iterable[Condition]) -> Iterator[Cell]:
         """Yield model by model the cells of those conditions that ran."""
-        ran = [condition for condition in conditions if condition in self.study.conditions]
-        return (self[model, condition] for model in self.models for condition in ran)
+        wanted = product(self.models, conditions)
+        return (self[names] for names in wanted if names in self._cells)
 
     @property
     def answered(self) -> Iterator[Cell]:
@@ -54,6 +56,18 @@ class Results(BaseResults):
         """Return the study's resampling of these claims, or of those in `rows`."""
         controls = self.settings.controls
         return Bootstrap(claims.labels[rows], claims.groups[rows], controls.bootstrap, controls.seed)
+
+    def bootstrap_for(self, cell: Cell) -> Bootstrap:
+        """Return the resampling of the cell's claims, which for a served model may be fewer than the study's."""
+        return self.bootstrap if cell.has_states else self.bootstrap_of(cell.claims)
+
+    def in_common(self, one: Cell, other: Cell) -> tuple[Bootstrap, np.ndarray, np.ndarray] | None:
+        """Return the resampling of the claims that both cells hold, and a mask of those for each, if there are any."""
+        ids, other_ids = one.claims.read("claim_id"), other.claims.read("claim_id")
+        if not (rows := np.isin(ids, other_ids)).any():
+            return None
+        bootstrap = self.bootstrap_for(one) if rows.all() else self.bootstrap_of(one.claims, rows)
+        return bootstrap, rows, np.isin(other_ids, ids)
 
     def controlled_auroc(self, model: str, condition: Condition, pooling: str) -> Estimate:
         """Return the controlled probe's AUROC on all claims. The condition may be one that did not run."""
@@ -73,8 +87,12 @@ class Results(BaseResults):
         return self.bootstrap.auroc(scores).of_probe()
 
     def require_same_claims(self, claims: ClaimsView) -> None:
-        """Refuse a file whose claims, labels or groups differ from the study's."""
-        if any(not np.array_equal(claims.read(name), self.first.read(name)) for name in ("claim_id", "label", "group")):
+        """Refuse a file whose claims, labels or groups differ from the study's. A served model's may lack some."""
+        first = self.first
+        if not (claims.has_states and first.has_states):
+            ids, first_ids = claims.read("claim_id"), first.read("claim_id")
+            claims, first = claims.only(np.isin(ids, first_ids)), first.only(np.isin(first_ids, ids))
+        if any(not np.array_equal(claims.read(name), first.read(name)) for name in ("claim_id", "label", "group")):
             raise InputError(f"{claims.path} and {self.first.path} hold different claims. Delete the older one.")
 
     def _require_same_weights(self, model: str, claims: ClaimsView) -> None:

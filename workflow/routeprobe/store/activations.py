@@ -150,6 +150,11 @@ class ClaimsView:
         self._rows = np.flatnonzero(paired) if paired_only else np.arange(len(paired))
         self.labels, self.groups = self.read("label"), self.read("group")
 
+    @property
+    def has_states(self) -> bool:
+        """Whether the model ran here. A served model's file has responses, and no states, margins or attention."""
+        return "endpoint" not in self.attributes
+
     def has(self, name: str) -> bool:
         """Whether the file holds this dataset."""
         with open_activations(self.path) as file:

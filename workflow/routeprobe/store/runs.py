@@ -13,6 +13,7 @@ from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, Settings
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
+from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX, is_whole
 from routeprobe.data.prompts.building import Prompt, build_prompts
@@ -29,6 +30,8 @@ Fingerprint = dict[str, str]
 METHOD_VERSION = 1
 FOLLOW_UP = "follow_up"
 """A part of its own, so that a file with follow-ups still matches once they are turned off."""
+COMPLETE = "complete"
+"""A served model's file lacks this part if some of its requests failed, so the next run asks those again."""
 # Content counts where it is known, so a moved dataset or checkpoint costs nothing. Otherwise its name does.
 _NAME_AND_CONTENT = {"source": "prompts", "checkpoint": "weights", "adapter_name": "adapter"}
 # The first release could show a system message as a printed list.
@@ -91,7 +94,8 @@ class Run(BaseModel):
     @property
     def follows_up(self) -> bool:
         """Whether it asks again where a response can't be read. The diagnosis takes only what was read."""
-        return self.settings.answers.follow_up and self.generation is not None and self.condition.role is not Role.SETS
+        can_ask = self.generation is not None and not self.entry.is_served
+        return self.settings.answers.follow_up and can_ask and self.condition.role is not Role.SETS
 
     def claims(self, dataset: Dataset) -> list[Claim]:
         """The claims that the run is on, in the order of its file's rows."""
@@ -121,6 +125,8 @@ class Run(BaseModel):
         if dataset is not None:
             prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
             parts["prompts"] = digest([prompt.recorded for prompt in prompts])
+            if self.entry.is_served:
+                parts[COMPLETE] = "yes"
             names = sorted({p.image for p in prompts if p.image and p.image.startswith(DRAWN_PREFIX)})
             if all(is_whole(self.images / name) for name in names):
                 parts["drawings"] = digest([file_digest(self.images / name) for name in names])
@@ -129,12 +135,13 @@ class Run(BaseModel):
     def _method(self) -> dict[str, Any]:
         # Stored fingerprints must stay valid, so a later setting enters only where it is not at its default.
         entry, answers = self.entry, self.settings.answers.recorded
-        later = {"answers": answers != BINARY.recorded and answers, "adapter": bool(entry.adapter)}
+        later: dict[str, object] = {"answers": answers != BINARY.recorded and answers, "adapter": bool(entry.adapter)}
+        later["served"] = entry.is_served and {"request": entry.request}
         return {
             "version": METHOD_VERSION,
             "dtype": entry.dtype,
             "layers": entry.layers,
-            "revision": entry.revision,
+            "revision": entry.origin,
             "image": entry.image if any(condition.image for condition, _ in self.shown) else None,
             "generation": self.generation and self.generation.model_dump(),
             "window": None,
@@ -166,6 +173,17 @@ class Run(BaseModel):
 def checkpoint_part(entry: ModelSettings) -> str:
     """What a fingerprint holds of the checkpoint's name."""
     return digest(_from_home(entry.checkpoint))
+
+
+def planned_dataset(run: Run) -> tuple[Dataset, Fingerprint]:
+    """The prepared dataset, and the run's fingerprint on it."""
+    path = Path(run.settings.output, layout.CLAIMS)
+    dataset = Dataset.model_validate_json(path.read_bytes())
+    parts = run.fingerprint(dataset)
+    # The same run of the workflow may have drawn the charts again.
+    if not matches(parts, {name: part for name, part in run.planned.items() if name != "drawings"}):
+        raise InputError(f"{path} changed after this run was planned. Run again.")
+    return dataset, parts
 
 
 def deciding_parts(parts: Mapping[str, str]) -> Fingerprint:

@@ -32,6 +32,11 @@ class Study(BaseModel):
     """For questions, a hash of the prepared dataset, from which the analyses take the questions and the logs."""
     variants: dict[str, "Study"] = {}
 
+    def without_served(self) -> "Study":
+        """The same with only the models that have states."""
+        local = {model: self.activations[model] for model in self.settings.local_models}
+        return self.model_copy(update={"settings": self.settings.without_served(), "activations": local})
+
     def model_files(self) -> list[str]:
         """The HDF5 files that it and its variants name."""
         kinds = [self.activations, self.sets, *self.interventions.values()]
