@@ -25,7 +25,8 @@ from routeprobe.extract.description import described, machine_setup, provenance
 from routeprobe.extract.follow_up import follow_up_margins
 from routeprobe.extract.measure import measure_prompts
 from routeprobe.extract.reuse import Reusable
-from routeprobe.extract.self_check import require_faithful
+from routeprobe.extract.self_check import checked_reader
+from routeprobe.model.families import recurrent_layers
 from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint
 from routeprobe.model.loading.load import Placement, choose_placement, load_model
 from routeprobe.model.reader import Reader
@@ -168,15 +169,14 @@ class _Work:
         run, encoder = self._run, self._encoder
         key = digest([self._setup, self._parts.get("adapter")])
         features = None if self._placement.gpus else Path(run.settings.output, layout.IMAGE_FEATURES, run.model, key)
-        reader = Reader(self._load(run.model, self._checkpoint, self._placement), encoder, features)
-        if not reader.family.is_tested:
-            by_length = sorted(zip(encoder.lengths(self._prompts), self._prompts, strict=True))
-            require_faithful(run.model, reader, [encoder.encode(by_length[end][1]) for end in (-1, 0)])
-        return reader
+        model = self._load(run.model, self._checkpoint, self._placement)
+        return checked_reader(run.model, model, encoder, list(chain(*self._shown)), features)
 
     def _attributes(self, parts: Fingerprint) -> dict[str, Any]:
         hardware = ", ".join(torch.cuda.get_device_name(gpu) for gpu in range(self._placement.gpus)) or "CPU"
         made = provenance(self._run, hardware, self._encoder.answer_prefix)
+        if recurrent := recurrent_layers(self._checkpoint.config):
+            made["recurrent_layers"] = list(recurrent)
         return as_attributes(made | self._setup | {"fingerprint": parts})
 
     def _batches(self, parts: Fingerprint, setup: dict[str, Any]) -> Batches:

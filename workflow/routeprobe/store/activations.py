@@ -185,6 +185,11 @@ class ClaimsView:
         return Layers(self, pooling)
 
     @property
+    def recurrent_layers(self) -> list[int]:
+        """The model's layers, counted from 1, that have no attention. Its attention measures are NaN there."""
+        return [int(layer) for layer in self.attributes.get("recurrent_layers", [])]
+
+    @property
     def signs(self) -> np.ndarray:
         """+1 or -1 for each claim, as (claims,), which turns its margin into one for its own label."""
         return 2.0 * self.labels - 1
