@@ -24,6 +24,7 @@ _ONLY_THROUGH_FILES = {
     "variants": True,
     "prompts": True,
     "generation": True,
+    "errors": True,
     "dataset": {"path", "url"},
     "model_registry": {"__all__": {"gpus"}},
 }
