@@ -45,21 +45,23 @@ def summing_states(reader: Reader, members: Tensor) -> Iterator[list[Tensor]]:
 
     with reader.hooks.visit(Site.LAYER_OUTPUT, add):
         yield sums
-    _require_once_a_layer(len(sums) - 1, reader)
+    _require_once_a_layer(len(sums) - 1, len(reader.layers))
 
 
 @contextmanager
 def keeping_attention(reader: Reader, query: int) -> Iterator[list[Tensor]]:
-    """Keep one query's attention in one pass. Each layer adds (batch, keys)."""
+    """Keep one query's attention in one pass. Each layer adds (batch, keys), which is NaN for a recurrent one."""
     device = reader.model.device
     rows: list[Tensor] = []
     with observing(lambda row: rows.append(row.to(device)), query):
         yield rows
-    _require_once_a_layer(len(rows), reader)
+    _require_once_a_layer(len(rows), len(reader.hooks.attending))
+    for layer in reader.hooks.recurrent:
+        rows.insert(layer - 1, torch.full_like(rows[0], torch.nan))
 
 
-def _require_once_a_layer(count: int, reader: Reader) -> None:
-    if count != len(reader.layers):
+def _require_once_a_layer(count: int, layers: int) -> None:
+    if count != layers:
         raise InputError("this model can't be measured: not every layer runs softmax attention exactly once")
 
 
