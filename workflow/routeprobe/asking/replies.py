@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -14,6 +14,7 @@ from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.files import digest
 from routeprobe.core.locks import in_turn
+from routeprobe.data.image_files import DRAWN_PREFIX
 
 FOLDER = "replies"
 
@@ -24,7 +25,7 @@ class Replies:
     def __init__(self, output: Path, identity: object) -> None:
         """`identity` is all that decides a reply besides its request, as JSON can hold it: the weights and decoding."""
         self.folder = output / FOLDER / digest(identity)
-        self._image_digest = cache(lambda name: file_digest(output / layout.IMAGES / name))
+        self._image_digest = cache(partial(_image_digest, output / layout.IMAGES))
         self._known = self._read()
 
     def find(self, request: Request) -> Reply | Failure | None:
@@ -44,6 +45,10 @@ class Replies:
                 if missing := self.missing(requests):
                     self._add(responder, missing, title)
         return [self._known[self._key(request)] for request in requests]
+
+    def count_interrupted(self) -> int:
+        """How many jobs have had a request fail that may succeed when it is made again. It never falls."""
+        return sum(b'"is_lasting": false}' in path.read_bytes() for path in self.folder.glob("*.jsonl"))
 
     def _add(self, responder: Responder, requests: list[Request], title: str) -> None:
         with (self.folder / f"{uuid.uuid4().hex}.jsonl").open("w", buffering=1) as file:
@@ -66,6 +71,11 @@ class Replies:
                 if not _is_settled(known.get(key := fields.pop("key"))):
                     known[key] = Failure(**fields) if "reason" in fields else Reply(**fields)
         return known
+
+
+def _image_digest(folder: Path, name: str) -> str:
+    """A hash of the image's bytes. For one that is not there, its name, which for all but drawings is that hash."""
+    return file_digest(folder / name) if name.startswith(DRAWN_PREFIX) and (folder / name).exists() else Path(name).stem
 
 
 def _is_settled(given: Reply | Failure | None) -> bool:

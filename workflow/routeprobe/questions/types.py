@@ -82,7 +82,7 @@ class Quantity(AnswerType):
         return as_number(stated.answer) is not None
 
     def agrees(self, said: str, stated: Stated) -> bool:
-        given, wanted = _given_number(said, stated), as_number(stated.answer)
+        given, wanted = given_number(said, stated), as_number(stated.answer)
         if given is None or wanted is None:
             return False
         if 1 not in (given.scale, wanted.scale):
@@ -202,7 +202,7 @@ def chosen_letter(response: str, stated: Stated) -> str | None:
     return picks.pop() if len(picks) == 1 and not has_rival else None
 
 
-def _given_number(said: str, stated: Stated) -> Number | None:
+def given_number(said: str, stated: Stated) -> Number | None:
     """The one number that a response offers as its answer: its only new one, or the result that it ends on."""
     found, asked = numbers_in(said), {number.value for number in numbers_in(stated.question)}
     if len(found) > 1 and said.startswith("["):

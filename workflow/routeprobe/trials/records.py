@@ -120,6 +120,8 @@ class Explanations(NamedTuple):
     condition: Condition
     answered: dict[str, str]
     """The group of every claim or question that it answered, rightly or not, by id."""
+    skills: dict[str, str]
+    """The skill of each of those, by id."""
     wrong: list[Explained]
     """Every answer that is not `is_right`."""
     sample: list[Explained]

@@ -11,7 +11,7 @@ from routeprobe.core.errors import InputError
 from routeprobe.core.files import SHIPPED, read_text
 
 PLACEHOLDER = re.compile(r"\{(claim|table)\}")
-_SHIPPED = SHIPPED / "resources/prompts"
+SHIPPED_PROMPTS = SHIPPED / "resources/prompts"
 _ASKS_FOR_A_WORD = "Answer the question with a single word."
 _ASKS_FOR_A_LETTER = "Answer with the option's letter from the given choices directly."
 
@@ -32,8 +32,8 @@ def load_template(settings: Settings, condition: Condition) -> Template:
     """The condition's template, checked to hold the placeholders that it needs."""
     own, name = _choice(settings, condition)
     if settings.asks_questions:
-        name = "question_on_text" if condition.text else "question"
-    path = Path(own or _SHIPPED / f"{name}.txt")
+        name = question_template_name(condition)
+    path = Path(own or SHIPPED_PROMPTS / f"{name}.txt")
     user = read_text(path).strip()
     words, slot = "{question}" if settings.asks_questions else "{claim}", "{table}"
     if settings.asks_questions:
@@ -50,9 +50,14 @@ def load_template(settings: Settings, condition: Condition) -> Template:
         raise InputError(f"the prompt template {path} should hold {wanted}")
     if condition.image and found == ["claim", "table"]:
         raise InputError(f"the prompt template {path} should have {slot} before {words}, next to the image")
-    system_file = settings.prompts.system or (None if settings.asks_questions else _SHIPPED / "system.txt")
+    system_file = settings.prompts.system or (None if settings.asks_questions else SHIPPED_PROMPTS / "system.txt")
     system = read_text(Path(system_file)).strip() if system_file else ""
     return Template(system, user, settings.prompts.chart_captions and bool(condition.image) and not condition.text)
+
+
+def question_template_name(condition: Condition) -> str:
+    """The name of the template that is shipped for a question under this condition."""
+    return "question_on_text" if condition.text else "question"
 
 
 def _choice(settings: Settings, condition: Condition) -> tuple[str | None, str]:

@@ -56,7 +56,11 @@ def find_program(stated: Stated, columns: Sequence[str], rows: Sequence[Sequence
     grid, options = Grid(columns, rows), dict(zip(stated.letters, stated.options, strict=False))
     for accepted in stated.accepted:
         if found := search(stated.question, options.get(accepted.answer, accepted.answer).strip(), grid):
-            steps, places = found
-            cells = (NeededCell(grid.labels[ROW][at[ROW]], columns[at[COLUMN]], grid.text(at)) for at in places)
-            return Program(skill_of(steps), tuple(cells), tuple(places), steps, describe(steps, grid.name))
+            return program_on(grid, *found)
     return None
+
+
+def program_on(grid: Grid, steps: Node, places: Sequence[Place]) -> Program:
+    """The program with these steps, whose numbers lie at these places of the table."""
+    cells = (NeededCell(grid.labels[ROW][at[ROW]], grid.labels[COLUMN][at[COLUMN]], grid.text(at)) for at in places)
+    return Program(skill_of(steps), tuple(cells), tuple(places), steps, describe(steps, grid.name))

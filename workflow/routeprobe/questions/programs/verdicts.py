@@ -96,10 +96,14 @@ def _side(whole: Quantities, part: int) -> list[Draft]:
 
 
 def _is_a_misreading(draft: Draft, side: Quantities) -> bool:
-    """Whether it subtracts the wrong way round, or takes the whole table for `A and B`, which the table lacks."""
+    """Whether it subtracts unasked or the wrong way round, or takes the whole table for an `A and B` that it lacks."""
     if not isinstance(draft.node, Step):
         return False
+    clues = side.clues
+    # Here `than` is the comparison's own word, and asks for no subtraction.
+    if draft.node.operation in ("difference", "gap") and clues.cues["difference"] == sum(clues.find("than")):
+        return True
     if draft.node.operation == "difference":
         return draft.items[0].value < 0
     is_of_all = draft.node.operation in FOLDS and draft.node.inputs == (Block(*side.drafter.grid.lines),)
-    return is_of_all and bool(sum(side.clues.find("and")) & side.part)
+    return is_of_all and bool(sum(clues.find("and")) & side.part)

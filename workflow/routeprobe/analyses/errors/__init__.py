@@ -1,0 +1,1 @@
+"""Why the answers were wrong."""

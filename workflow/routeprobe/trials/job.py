@@ -1,0 +1,87 @@
+"""The job that asks a model its trials. It follows the model's own runs, so that the weights are loaded once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from routeprobe.asking.responder import Failure, Request, Responder
+from routeprobe.core import layout
+from routeprobe.core.errors import InputError, counted
+from routeprobe.data.prompts.trial_templates import TrialTemplates
+from routeprobe.data.records import Dataset
+from routeprobe.extract.tasks import Measure
+from routeprobe.store.activations import ClaimsView
+from routeprobe.store.runs import Run
+from routeprobe.store.saved_work import find_saved
+from routeprobe.trials.model_trials import ModelTrials
+
+if TYPE_CHECKING:
+    from routeprobe.extract.job import ModelJob
+
+
+class Answered(BaseModel):
+    """The runs of one model whose answers the trials explain or reuse."""
+
+    runs: list[Run]
+    saved: list[Path | None]
+    """Each run's file, where the plan has found it."""
+    templates: TrialTemplates
+
+    def open(self, dataset: Dataset) -> ModelTrials:
+        """The model's trials. Every run must have been made."""
+        files = {
+            run.condition.name: ClaimsView(_file(run, path)) for run, path in zip(self.runs, self.saved, strict=True)
+        }
+        return ModelTrials(self.runs[0].settings, self.runs[0].model, self.templates, dataset, files)
+
+
+class MeasureAndTry(Measure):
+    """Measure these runs, which may be none, and then ask the model what is left of its trials."""
+
+    tried: list[Answered]
+
+    def run(self, target: Path) -> None:
+        job = self.measured()
+        for answered in self.tried:
+            dataset = Dataset.model_validate_json((self.output / layout.CLAIMS).read_bytes())
+            ask_trials(answered.open(dataset), _responder(answered.runs[0], job), answered.runs[0].model)
+
+    @property
+    def model_runs(self) -> list[Run]:
+        """The runs that size the job. A model's trials count as one."""
+        return [*self.runs, *(answered.runs[0] for answered in self.tried)]
+
+
+def ask_trials(trials: ModelTrials, responder: Responder, name: str) -> None:
+    """Ask until nothing is left. A request that fails is not made again before the next run."""
+    asked: set[Request] = set()
+    failures: Counter[str] = Counter()
+    while left := [request for request in trials.left() if request not in asked]:
+        given = trials.replies.ask(responder, left, f"{name} trials")
+        failures.update(one.reason for one in given if isinstance(one, Failure))
+        asked.update(left)
+    for reason, count in failures.most_common(3):
+        print(
+            f"routeprobe: {name}: {counted(count, 'request')} of the trials got no response, as {reason}.", flush=True
+        )
+
+
+def _responder(run: Run, job: ModelJob | None) -> Responder:
+    from routeprobe.extract.job import ModelJob
+    from routeprobe.trials.local import LocalResponder
+
+    return LocalResponder(lambda: (job or ModelJob()).reader(run), run.settings.generation)
+
+
+def _file(run: Run, saved: Path | None) -> Path:
+    """A public file that was copied here gets its saved name only when a run starts."""
+    for path in (saved, run.saved_folder / f"{run.key}.h5"):
+        if path and path.exists():
+            return path
+    if found := run.file if saved and run.file.exists() else find_saved(run):
+        return found
+    raise InputError(f"the saved work for {run.file} is gone. Run again.")
