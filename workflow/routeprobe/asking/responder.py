@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from routeprobe.core.errors import InputError
 from routeprobe.data.prompts.building import Prompt
 
 
@@ -33,6 +34,10 @@ class Failure(NamedTuple):
     """A clause for the user, such as `the prompt passes the model's context`. It is stored, so it holds no secret."""
     is_lasting: bool = False
     """Whether asking again would fail again, as for a prompt that is too long, unlike a timeout."""
+
+
+class Unavailable(InputError):
+    """A model can answer nothing at present, as when its server is down or refuses the key."""
 
 
 class Responder(Protocol):

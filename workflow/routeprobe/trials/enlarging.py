@@ -19,4 +19,6 @@ def enlarging_options(option: Callable[[str], Any], scale: float) -> dict[str, A
         return {"size": {name: round(pixels * scale**2) for name, pixels in size.items()}} | limits
     if tiles := option("max_patches"):  # InternVL
         return {"crop_to_patches": True, "max_patches": max(4, math.ceil(tiles * scale**2))}
+    if tokens := option("max_soft_tokens"):  # Gemma 4, whose budgets double from one to the next
+        return {"max_soft_tokens": tokens * 2 ** math.ceil(math.log2(scale**2))}
     return {}

@@ -14,6 +14,7 @@ from routeprobe.core.errors import InputError, counted
 from routeprobe.data.prompts.trial_templates import TrialTemplates
 from routeprobe.data.records import Dataset
 from routeprobe.extract.tasks import Measure
+from routeprobe.served.responder import ServedResponder
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.runs import Run
 from routeprobe.store.saved_work import find_saved
@@ -71,6 +72,8 @@ def ask_trials(trials: ModelTrials, responder: Responder, name: str) -> None:
 
 
 def _responder(run: Run, job: ModelJob | None) -> Responder:
+    if run.entry.is_served:
+        return ServedResponder(run.model, run.entry, run.settings.generation, run.images)
     from routeprobe.extract.job import ModelJob
     from routeprobe.trials.local import LocalResponder
 

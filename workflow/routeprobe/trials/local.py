@@ -72,4 +72,5 @@ class LocalResponder:
             usual = self._readers[1]
             options = enlarging_options(usual.encoder.image_option, scale)
             self._readers[scale] = Reader(usual.model, usual.encoder.enlarged(scale, options))
+            self._readers[scale].fast_paths = usual.fast_paths
         return self._readers[scale]

@@ -11,6 +11,7 @@ from routeprobe.config.conditions import Condition, Role
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.trial_templates import TrialTemplates
 from routeprobe.data.records import Dataset
+from routeprobe.served.responder import identity as served_identity
 from routeprobe.store.activations import ClaimsView
 from routeprobe.trials.answers import Answer, answers_in
 from routeprobe.trials.procedure import Lookup, Procedure, sample_of
@@ -48,7 +49,10 @@ class ModelTrials:
     @cached_property
     def replies(self) -> Replies:
         """What the model that made the files has replied so far."""
-        return Replies(Path(self._settings.output), _identity(next(iter(self._files.values()))))
+        entry, output = self._settings.model_registry[self._model], Path(self._settings.output)
+        if entry.is_served:
+            return Replies(output, served_identity(entry, self._settings.generation))
+        return Replies(output, _identity(next(iter(self._files.values()))))
 
     def explained(self, condition: Condition, why_not_asked: str = "") -> dict[str, Explained]:
         """By id, a format's answers that are wrong in substance and a sample of the others, with their trials."""
