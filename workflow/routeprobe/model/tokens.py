@@ -3,8 +3,9 @@
 import re
 import uuid
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from PIL.Image import Image
 from torch import Tensor
@@ -56,6 +57,7 @@ class PromptEncoder:
         self._processor, self.tokenizer = processor, processor.tokenizer
         self.image_token_id = image_token_id
         self._image_options, self._images = image_options, images
+        self._scale = 1.0
         added = self.tokenizer.added_tokens_decoder
         self._special_ids = {
             id for id, token in added.items() if token.special or re.fullmatch(r"[<\[].+[>\]]", token.content)
@@ -118,6 +120,13 @@ class PromptEncoder:
         """Return a setting of the processor itself."""
         return getattr(self._processor, name)
 
+    def enlarged(self, scale: float, image_options: dict[str, Any]) -> Self:
+        """Return an encoder that stretches each image by `scale`, and gives the processor these further options."""
+        other = copy(self)
+        other._scale, other._image_options = scale, self._image_options | image_options
+        other._added_by_sizes, other._added_by_images = {}, {(): 0}
+        return other
+
     def require_template(self, system: str, has_image: bool) -> None:
         """Refuse a chat template that can't show such a prompt."""
         self._chat.render(system, "", has_image)
@@ -142,7 +151,9 @@ class PromptEncoder:
         return lengths
 
     def _open(self, name: str) -> Image:
-        return decode_image((self._images / name).read_bytes(), str(self._images / name))
+        image = decode_image((self._images / name).read_bytes(), str(self._images / name))
+        size = round(self._scale * image.width), round(self._scale * image.height)
+        return image if size == image.size else image.resize(size)
 
     def _render(self, prompt: Prompt) -> tuple[str, dict[str, range]]:
         """The chat text, and the characters that its claim and table take up."""
