@@ -55,6 +55,7 @@ prompts:  # paths of your own templates; null takes the paper's, in resources/pr
   chart: null             # these three hold {claim}
   claim_only: null
   chain_of_thought: null
+  read: null              # holds {cell}: how the trials ask for one value (docs/errors.md)
   chart_captions: false   # put "Image Caption: ..." after each chart
 
 answers:
@@ -96,6 +97,11 @@ diagnosis:
   sets: 40       # counterbalanced sets of four claims, cut from the study's tables
   shape: [4, 1]  # rows and columns of values in each; a list of such pairs gives a diagnosis for each
   skills: [compare]  # the kind of set; a study takes one
+
+errors:  # the trials that say why each wrong answer was wrong (docs/errors.md)
+  enabled: null  # null is on for questions, and for claims once the target `errors` has been asked for
+  sample: null   # right answers that get the trials too; null is a tenth of them, and at least 30
+  stand_ins: {}  # by a log's name, the one of `models` whose trials stand for it
 
 interventions:
   knockout: false

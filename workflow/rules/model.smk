@@ -39,6 +39,7 @@ for name, marker in MODEL_RULES.items():
             start=job.start,
             claims=ancient(job.needs(layout.CLAIMS)),
             weights=ancient(job.needs(layout.FETCHED)),
+            answers=ancient(job.needs(layout.ACTIVATIONS)),
         output:
             touch(job.output),
         log:
@@ -68,6 +69,7 @@ rule ask:
     input:
         start=job.start,
         claims=ancient(job.needs(layout.CLAIMS)),
+        answers=ancient(job.needs(layout.ACTIVATIONS)),
     output:
         touch(job.output),
     log:

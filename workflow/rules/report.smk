@@ -8,6 +8,7 @@ rule analyse:
         start=job.start,
         questions=ancient(job.needs(layout.CLAIMS)),
         model_files=ancient(job.needs(layout.ACTIVATIONS, layout.INTERVENTIONS)),
+        trials=ancient(job.needs(layout.MARKERS)),
         probes=job.needs(layout.PROBES, layout.INNER_FOLDS, layout.TRANSFER),
         tests=job.needs(layout.PERMUTATIONS, layout.EVIDENCE_TESTS, layout.SIMILARITY),
     output:

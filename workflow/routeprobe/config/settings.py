@@ -120,6 +120,8 @@ class PromptSettings(Section):
     chart: OptionalLocation = None
     claim_only: OptionalLocation = None
     chain_of_thought: OptionalLocation = None
+    read: OptionalLocation = None
+    """The question by which the trials ask for one value, with {cell}."""
     chart_captions: bool = False
     """Put the caption after each chart, as `Image Caption: ...`."""
 
@@ -204,6 +206,17 @@ class DiagnosisSettings(Section):
         return self
 
 
+class ErrorSettings(Section):
+    """The trials that say why each wrong answer was wrong."""
+
+    enabled: Annotated[bool | None, Nullable] = None
+    """Unset: on for questions, and for claims once the target `errors` has been asked for."""
+    sample: Annotated[Natural | None, Nullable] = None
+    """Right answers that get the trials too, for each model and format. Unset: a tenth of them, and at least 30."""
+    stand_ins: dict[Name, Name] = {}
+    """By a log's name in `responses`, the one of `models` whose trials stand for it."""
+
+
 class InterventionSettings(Section):
     """Which causal tests and repairs run, and on how much."""
 
@@ -246,6 +259,7 @@ class Settings(Section):
     probe: ProbeSettings = ProbeSettings()
     controls: ControlSettings = ControlSettings()
     diagnosis: DiagnosisSettings = DiagnosisSettings()
+    errors: ErrorSettings = ErrorSettings()
     interventions: InterventionSettings = InterventionSettings()
     slices: Texts = []
     """Columns of the claims file. Scores are given for each of their values."""
@@ -315,6 +329,23 @@ class Settings(Section):
             if name.endswith("_turned"):
                 raise ValueError(f"format_registry.{name}: routeprobe uses that name itself. Choose another.")
         return self
+
+    @model_validator(mode="after")
+    def _stand_ins_resolve(self) -> Self:
+        for log, model in self.errors.stand_ins.items():
+            if log not in self.responses:
+                raise ValueError(f"errors.stand_ins.{log}: `responses` has no log of that name")
+            if model not in self.models or BASIC_CHART.name not in self.formats:
+                raise ValueError(
+                    f"errors.stand_ins.{log}: to show that {model} gives the log's answers, it must be among `models`, "
+                    f"and {BASIC_CHART.name} among `formats`"
+                )
+        return self
+
+    @property
+    def explains_errors(self) -> bool:
+        """Whether the study makes the trials."""
+        return self.asks_questions if self.errors.enabled is None else self.errors.enabled
 
     @property
     def local_models(self) -> list[str]:

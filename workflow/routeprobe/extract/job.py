@@ -85,6 +85,11 @@ class ModelJob:
             work.follow_up(source or scratch, finished)
             scratch.unlink(missing_ok=True)
 
+    def reader(self, run: Run) -> tuple[Reader, Placement]:
+        """The model as this run has it, for further prompts."""
+        work = _Work(run, "", self._loaded)
+        return work._reader, work._placement
+
     def _loaded(self, name: str, checkpoint: Checkpoint, placement: Placement) -> PreTrainedModel:
         if self._model is None:
             self._model = load_model(name, checkpoint, placement)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.models import ModelSettings
@@ -12,6 +13,9 @@ from routeprobe.core.task import Task
 from routeprobe.store.keyed import name_content
 from routeprobe.store.runs import Run
 from routeprobe.store.saved_work import find_saved
+
+if TYPE_CHECKING:
+    from routeprobe.extract.job import ModelJob
 
 
 class Fetch(Task):
@@ -34,8 +38,17 @@ class Measure(Task):
     runs: list[Run]
 
     def run(self, target: Path) -> None:
+        self.measured()
+
+    @property
+    def model_runs(self) -> list[Run]:
+        """The runs that decide what the job needs of a machine."""
+        return self.runs
+
+    def measured(self) -> "ModelJob | None":
+        """Save the runs' files. Return the job with its loaded model, if there was a run."""
         if not self.runs:
-            return
+            return None
         from routeprobe.extract.job import ModelJob
 
         job = ModelJob()
@@ -46,6 +59,7 @@ class Measure(Task):
                     leftover.unlink()
                 if find_saved(run) is None:
                     job.measure(run, f"{number} of {len(self.runs)}")
+        return job
 
 
 class Link(Task):

@@ -92,6 +92,8 @@ class Table(Output[Read]):
     is_folded: bool = False
     if_empty: str = ""
     """Why it may have no rows, as a sentence. The page then only lists its files, with this."""
+    heads: Sequence[str] = ()
+    """The CSV file's columns where it has no rows, for a table of which none is typeset."""
 
     def paths(self, settings: Settings) -> list[str]:
         return [f"tables/{self.name}.{suffix}" for suffix in (("csv", "md", "tex") if self.columns else ("csv",))]
@@ -104,7 +106,9 @@ class Table(Output[Read]):
 
         table, block = results.table(self.rows), None
         texts = [as_csv(table)]
-        if table.empty and self.if_empty:
+        if table.empty and self.heads:
+            texts = [as_csv(table.reindex(columns=list(self.heads)))]
+        elif table.empty and self.if_empty:
             heads = dict.fromkeys(["model", *(column.source for column in self.columns)])
             texts = [as_csv(table.reindex(columns=list(heads))), f"{self.if_empty}\n", f"% {self.if_empty}\n"]
         elif self.columns:

@@ -28,7 +28,8 @@ class Section:
     """Whether its outputs read what is inside a model, so that served models are left out of them."""
 
 
-RESULT = Section("result", "Result", ("probes", "inner_folds"))
+RESULT = Section("result", "Result", ("probes", "inner_folds", "trials"))
+ERRORS = Section("errors", "Why the answers were wrong", ("trials",), applies=lambda settings: settings.explains_errors)
 DIAGNOSIS = Section(
     "diagnosis",
     "Diagnosis",
@@ -77,15 +78,17 @@ CAUSAL = Section(
     needs_states=True,
 )
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
-BROWSER = Section("browser", "", ("probes", "inner_folds", "columns"))
+BROWSER = Section("browser", "", ("probes", "inner_folds", "columns", "trials"))
 
 QUESTION_RESULT = Section(
     "question_result",
     "Result",
+    ("trials",),
     introduction="The five-stage diagnosis and the interventions need claims, which are true or false, so a study of "
     "questions has neither.",
     is_on_questions=True,
 )
+QUESTION_ERRORS = replace(ERRORS, name="question_errors", is_on_questions=True)
 QUESTION_SCORES = Section("question_scores", "Scores in detail", is_on_questions=True)
 QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
 QUESTION_SLICES = replace(SLICES, name="question_slices", reads=(), is_on_questions=True)
@@ -96,9 +99,10 @@ QUESTION_INSIDE = Section(
     is_on_questions=True,
     needs_states=True,
 )
-QUESTION_BROWSER = Section("question_browser", "", is_on_questions=True)
+QUESTION_BROWSER = Section("question_browser", "", ("trials",), is_on_questions=True)
 
 SECTIONS = (
-    *(RESULT, DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER),
-    *(QUESTION_RESULT, QUESTION_COMPARISON, QUESTION_SCORES, QUESTION_SLICES, QUESTION_INSIDE, QUESTION_BROWSER),
+    *(RESULT, ERRORS, DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER),
+    *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_COMPARISON, QUESTION_SCORES, QUESTION_SLICES, QUESTION_INSIDE),
+    QUESTION_BROWSER,
 )

@@ -55,6 +55,11 @@ def prints_data() -> bool:
     return _has("--(d3)?dag.*|--(rule|file)graph.*|--(detailed-)?summary|-[SD]|--list.*|--l[ipc]|--containerize.*")
 
 
+def names_target(name: str) -> bool:
+    """Whether an argument is this target."""
+    return name in sys.argv[1:]
+
+
 def names_a_file_in(folder: str) -> bool:
     """Whether an argument is a path in this folder, as a file target is."""
     return any(Path(folder).absolute() in Path(argument).absolute().parents for argument in sys.argv[1:])

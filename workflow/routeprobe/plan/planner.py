@@ -15,18 +15,20 @@ from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
 from routeprobe.data.sources.download import SOURCES as PUBLIC_SOURCES
 from routeprobe.data.sources.named import download_path, source_path
-from routeprobe.outputs.sections import PREDICTIONS, Section
+from routeprobe.outputs.sections import ERRORS, PREDICTIONS, QUESTION_ERRORS, Section
 from routeprobe.plan.model_layers import with_layers
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
 from routeprobe.plan.public import SECTION_TARGETS, Part, public_parts
 from routeprobe.plan.steps import Step
+from routeprobe.plan.trial_steps import TrialSteps, with_errors_decided
 from routeprobe.probe.limits import require_practical
 from routeprobe.report.analyse import Analyse
 from routeprobe.report.page import Page
 from routeprobe.report.publish import Publish
 from routeprobe.store.study import Study
+from routeprobe.trials.model_trials import is_read_by_trials
 
 
 class Plan:
@@ -34,6 +36,7 @@ class Plan:
 
     def __init__(self, settings: Settings, has_gpu_nodes: bool = False) -> None:
         """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own."""
+        settings = with_errors_decided(settings)
         self.settings, self.output = settings, Path(settings.output)
         self._as_given, source = with_variants(settings), source_path(settings)
         variants = {name: with_layers(one) for name, one in self._as_given.items()}
@@ -49,6 +52,10 @@ class Plan:
         steps = [*data_steps(settings, self.dataset), *fetch_steps(self.runs)]
         steps += measure_steps(self.runs, self.dataset, has_gpu_nodes)
         self.studies = {name: _study(one, self.runs.by_variant[name], self._known) for name, one in variants.items()}
+        self.trials = TrialSteps(steps, self.dataset, self._known, has_gpu_nodes)
+        for name, study in self.studies.items():
+            if study.settings.explains_errors:
+                study.trials = self.trials.add(study.settings, self.runs.by_variant[name])
         for study in () if settings.asks_questions else self.studies.values():
             if study.settings.local_models:
                 require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)
@@ -113,8 +120,8 @@ class Plan:
         if "variants" in section.reads:
             study.variants = {n: self._as_read_by(section, other) for n, other in self.studies.items() if n != MAIN}
         task = Analyse(output=self.output, section_name=section.name, study=study)
-        questions = [layout.CLAIMS] if study.dataset_key and self.dataset else []
-        inputs = [*questions, *study.model_files(), *study.stored_files()]
+        data = [layout.CLAIMS] if (study.dataset_key or study.trials) and self.dataset else []
+        inputs = [*data, *study.model_files(), *study.stored_files(), *(study.trials.jobs if study.trials else [])]
         return stored_step(task, layout.SECTIONS, inputs, section=section.name)
 
     def _as_read_by(self, section: Section, study: Study) -> Study:
@@ -125,6 +132,11 @@ class Plan:
                 p.intervention.name for p in self.runs.distinct if p.intervention and p.intervention.section is section
             }
             fields["interventions"] = {name: files for name, files in study.interventions.items() if name in own}
+        if section in (ERRORS, QUESTION_ERRORS):  # So that the target `errors` runs no condition that it does not read.
+            fields["conditions"] = read = list(filter(is_read_by_trials, study.conditions))
+            fields["activations"] = {
+                model: {one.name: files[one.name] for one in read} for model, files in study.activations.items()
+            }
         return Study(**fields)
 
     def _page_step(self, variant: str, archives: dict[str, str]) -> Step:

@@ -21,6 +21,8 @@ from routeprobe.plan.output_folder import Start, keep_model_files
 from routeprobe.plan.planner import Plan
 from routeprobe.plan.slurm import names_gpu_nodes, require_submittable
 from routeprobe.plan.steps import Step
+from routeprobe.report.analyse import Analyse
+from routeprobe.trials.job import MeasureAndTry
 
 
 class Schedule:
@@ -39,7 +41,7 @@ class Schedule:
         return self._targets[name]
 
     def step(self, name: str) -> Step:
-        """The step whose first output this is. A model measures only those of its files that the DAG holds."""
+        """The step whose first output this is. A model measures only the files and trials that the DAG needs."""
         if name not in self._steps:
             raise LookupError(f"{name} is not among the files of these settings.")
         step = self._steps[name]
@@ -50,7 +52,11 @@ class Schedule:
                 self._call_for_start()
         if isinstance(step.task, Measure):
             wanted = [run for run in step.task.runs if run.path in self._asked]
-            return replace(step, task=step.task.model_copy(update={"runs": wanted}))
+            changes: dict[str, object] = {"runs": wanted}
+            readers = (self._steps[other] for other in self._asked if isinstance(self._steps[other].task, Analyse))
+            if isinstance(step.task, MeasureAndTry) and not any(name in reader.inputs for reader in readers):
+                changes["tried"] = []
+            return replace(step, task=step.task.model_copy(update=changes))
         return step
 
     def freeze(self) -> Path:

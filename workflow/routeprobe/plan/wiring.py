@@ -19,11 +19,13 @@ from routeprobe.core.errors import exit_with_message
 from routeprobe.core.files import PACKAGE, SHIPPED, STATE, digest, read_text, write_text
 from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Measure
+from routeprobe.plan.command_line import names_target
 from routeprobe.plan.output_folder import hold_output
 from routeprobe.plan.public import public_parts
 from routeprobe.plan.schedule import FrozenSchedule, Schedule
 from routeprobe.plan.slurm import wrap_commands
 from routeprobe.plan.steps import Step
+from routeprobe.plan.trial_steps import with_errors_decided
 from routeprobe.store.runs import Run
 
 Wildcards = Any
@@ -58,7 +60,8 @@ class Wiring:
         if frozen := _INHERITED.get(tasks_variable):
             self.schedule = FrozenSchedule(Path(frozen))
         else:
-            self.schedule = Schedule(with_subject(parse_settings(config)), tasks_variable)
+            settings = with_errors_decided(with_subject(parse_settings(config)), names_target("errors"))
+            self.schedule = Schedule(settings, tasks_variable)
             wrap_commands()
         self.parts = public_parts(with_variants(self.schedule.settings))
 
@@ -156,16 +159,22 @@ class ModelJob(Job):
     def work(self, wildcards: Wildcards, output: list[str]) -> str:
         """What the job measures, in words. Snakemake runs no job again for a param that takes `output`."""
         by_kind: dict[str, list[str]] = {}
-        for run in self._runs(wildcards):
+        measured, task = self._runs(wildcards), self._task(wildcards)
+        for run in task.runs:
             kind = Path(run.path).parts[1] if run.intervention else "states and answers"
             kind = "answers" if run.entry.is_served else kind
             by_kind.setdefault(kind, []).append(Path(run.path).stem)
+        if len(measured) > len(task.runs):
+            by_kind["trials"] = ["its wrong answers"]
         return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
 
     def _runs(self, wildcards: Wildcards) -> list[Run]:
+        return self._task(wildcards).model_runs
+
+    def _task(self, wildcards: Wildcards) -> Measure:
         task = self._step(wildcards).task
         assert isinstance(task, Measure)
-        return task.runs
+        return task
 
 
 def _file_with(text: str, name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from routeprobe.config.conditions import QUESTION_FORMATS, Condition, Role
 from routeprobe.core import layout
 from routeprobe.core.errors import InputError
 from routeprobe.data.prepare import prepared_dataset
-from routeprobe.questions.programs import Program, find_program
+from routeprobe.questions.programs import Program
 from routeprobe.questions.rules import is_right
 from routeprobe.questions.stated import Stated
 from routeprobe.questions.turning import turned
@@ -25,13 +25,11 @@ from routeprobe.results.base import BaseResults, require_same_weights
 from routeprobe.stats.bootstrap import Bootstrap
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.study import Study
+from routeprobe.trials.programs import NOT_FOUND as NOT_FOUND
+from routeprobe.trials.programs import program_for
 
 LOGGED = Condition.of(QUESTION_FORMATS["basic_chart"])
 """What a log's answers count as: those to the benchmark's own images."""
-NOT_FOUND = "not found"
-"""Stands for the skill of a question that has no program."""
-# Sections that are made in one process share the search.
-_find_program = cache(find_program)
 
 
 class Answers(NamedTuple):
@@ -89,7 +87,7 @@ class QuestionResults(BaseResults):
     @cached_property
     def programs(self) -> list[Program | None]:
         """For each question, the program over its table that gives its answer, where one was found."""
-        return [_find_program(one.stated, one.table.columns, one.table.rows) for one in self.questions]
+        return [program_for(one.stated, one.table) for one in self.questions]
 
     @cached_property
     def skills(self) -> np.ndarray:

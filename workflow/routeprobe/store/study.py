@@ -1,11 +1,24 @@
 """What an analysis is given: the settings, and the files that hold the study's numbers."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
+from routeprobe.data.prompts.trial_templates import TrialTemplates
 from routeprobe.data.sets.edits import Values
 from routeprobe.store.keyed import Source
+
+
+class PlannedTrials(BaseModel):
+    """What an analysis needs to read the causes of wrong answers from the stored replies."""
+
+    templates: TrialTemplates
+    key: str
+    """A hash of all else that decides which replies it finds."""
+    why_not_asked: dict[str, str] = {}
+    """By model, why its missing replies can't be had here."""
+    jobs: list[str] = Field(default=[], exclude=True)
+    """The markers of the jobs that ask for them."""
 
 
 class Study(BaseModel):
@@ -30,6 +43,7 @@ class Study(BaseModel):
     """By claim id, where the claims are counterbalanced sets."""
     dataset_key: str = ""
     """For questions, a hash of the prepared dataset, from which the analyses take the questions and the logs."""
+    trials: PlannedTrials | None = None
     variants: dict[str, "Study"] = {}
 
     def without_served(self) -> "Study":
