@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 NO_IMAGES = "No question has an image, or a table from which one can be drawn."
 RATIO = (
     "The last token's attention to the image over the image's share of tokens (%, where 100 is proportional), at the "
-    "final layer and averaged over layers."
+    "final layer and averaged over layers. Layers without attention are left out."
 )
 
 
@@ -40,28 +40,51 @@ def measures(file: ClaimsView, bootstrap: Bootstrap) -> Row:
     for name in ("ratio", "ratio_no_sink"):
         for depth, ratios in ratios_by_depth(file, name).items():
             row |= bootstrap.mean(ratios).columns(f"{depth}_{name}")
-    spread = {name: file.read(f"attention/{name}").ravel() for name in ("gini", "cv")}
+    spread = {name: _by_attending_layer(file, name).ravel() for name in ("gini", "cv")}
     row |= {name: _mean_where_defined(values) for name, values in spread.items()}
-    return row | {"image_out_of_window": np.isnan(spread["cv"]).mean()}
+    return row | {"image_out_of_window": np.isnan(spread["cv"]).mean()} | _left_out(file)
 
 
 def ratios_by_depth(file: ClaimsView, name: str = "ratio") -> dict[str, np.ndarray]:
-    """Return each claim's attention ratio, (claims,), at the `final` layer and as the `mean` over layers."""
-    ratios = file.read(f"attention/image_{name}").astype(float)
+    """Return each claim's attention ratio, (claims,), at the `final` layer and as the `mean` over layers.
+
+    Only layers with attention count.
+    """
+    ratios = _by_attending_layer(file, f"image_{name}").astype(float)
     return {"final": ratios[-1], "mean": ratios.mean(axis=0)}
 
 
 def layer_means(file: ClaimsView) -> Iterator[Row]:
-    """Yield each layer's attention measures, averaged over the file's claims."""
+    """Yield the measures of each layer that has attention, averaged over the file's claims."""
     found = {name: file.read(f"attention/{name}") for name in ("image_ratio", "image_ratio_no_sink", "gini", "cv")}
     for place in range(len(found["cv"])):
-        yield {"layer": place + 1} | {name: _mean_where_defined(values[place]) for name, values in found.items()}
+        if place + 1 not in file.recurrent_layers:
+            means = {name: _mean_where_defined(values[place]) for name, values in found.items()}
+            yield {"layer": place + 1} | means | _left_out(file)
 
 
 def final_ratios(file: ClaimsView) -> Iterator[Row]:
     """Yield each claim's attention ratio at the final layer."""
-    for claim, ratio in zip(file.read("claim_id"), file.read("attention/image_ratio")[-1], strict=True):
+    for claim, ratio in zip(file.read("claim_id"), _by_attending_layer(file, "image_ratio")[-1], strict=True):
         yield {"claim_id": claim, "final_ratio": ratio}
+
+
+def _by_attending_layer(file: ClaimsView, name: str) -> np.ndarray:
+    return np.delete(file.read(f"attention/{name}"), [layer - 1 for layer in file.recurrent_layers], axis=0)
+
+
+def _left_out(file: ClaimsView) -> Row:
+    return {"recurrent_layers": len(file.recurrent_layers)} if file.recurrent_layers else {}
+
+
+def _recurrent_count(rows: pd.DataFrame) -> int:
+    """That of one model's rows."""
+    return int(rows["recurrent_layers"].fillna(0).max()) if "recurrent_layers" in rows else 0
+
+
+def _title(model: object, rows: pd.DataFrame) -> str:
+    count = _recurrent_count(rows)
+    return f"{model}\n{count} recurrent layers left out" if count else str(model)
 
 
 def rows(results: Results) -> list[Row]:
@@ -87,10 +110,17 @@ def _mean_where_defined(values: np.ndarray) -> float:
     return np.nan if np.isnan(values).all() else float(np.nanmean(values.astype(float)))
 
 
-def window_notices(table: pd.DataFrame) -> Iterator[str]:
-    """Yield a sentence for each model of `measures` whose sliding window hides the image from the last token."""
-    for model in () if table.empty else table.query("image_out_of_window > 0")["model"].unique():
-        yield f"In sliding-window layers of {model}, the last token can't see the image. The ratio is 0 there."
+def layer_notices(table: pd.DataFrame) -> Iterator[str]:
+    """Yield a notice for each model of `measures` with layers that can't attend to the image."""
+    for model, part in () if table.empty else table.groupby("model", sort=False):
+        if (part["image_out_of_window"] > 0).any():
+            yield f"In sliding-window layers of {model}, the last token can't see the image. The ratio is 0 there."
+        if count := _recurrent_count(part):
+            yield (
+                f"{count} layers of {model} are recurrent and have no attention weights, so the tables and figures of "
+                "attention leave them out. The image can also reach the last token through them, so little attention "
+                "does not show that it went unused."
+            )
 
 
 def draw_ratio(style: Style, layers: pd.DataFrame, claims: pd.DataFrame, unit: str) -> Canvas:
@@ -107,7 +137,7 @@ def draw_ratio(style: Style, layers: pd.DataFrame, claims: pd.DataFrame, unit: s
         formats = final["format"].unique()
         right.set_xticks(range(len(formats)), list(map(style.tick, formats)))
         right.set(title=f"Final layer, over {unit}", xlabel="", ylabel="")
-        left.set(title=model, ylabel="Attention over token share")
+        left.set(title=_title(model, part), ylabel="Attention over token share")
         for axes in (left, right):
             axes.axhspan(0, 0.2, color=style.GREY, alpha=0.13, lw=0, zorder=0)
             style.reference_line(axes, 1)
@@ -125,7 +155,7 @@ def draw_concentration(style: Style, layers: pd.DataFrame) -> Canvas:
     for pair, (model, part) in zip(grid, layers.groupby("model", sort=False), strict=True):
         for axes, (column, label) in zip(pair, labels.items(), strict=True):
             style.by_layer(axes, part, column)
-            axes.set(title=model, ylabel=label, ylim=(0, None))
+            axes.set(title=_title(model, part), ylabel=label, ylim=(0, None))
     style.legend(figure, layers["format"])
     return figure
 
@@ -163,7 +193,7 @@ def declared(
             f"tokens, averaged over {unit} and the layers that can see the image. {INTERVALS}",
             rows=rows,
             if_empty=NO_IMAGES,
-            notices=lambda results: window_notices(results.table(rows)),
+            notices=lambda results: layer_notices(results.table(rows)),
             columns=[
                 FORMAT,
                 ranged("Final layer", "final_ratio"),
