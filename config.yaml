@@ -106,9 +106,11 @@ errors:  # the trials that say why each wrong answer was wrong (docs/errors.md)
 interventions:
   knockout: false
   patching: false
+  trace: false   # follow the difference between twin charts, by layer
+  heads: false   # find the attention heads that carry it; this brings the trace along
   repair: false  # try to fix the diagnosed fault at prediction time
   window: 5      # layers in a knockout window
-  stride: 2      # layers between windows, and between patched layers
+  stride: 2      # layers between windows, and between patched or traced layers
   claims: 64     # claims to intervene on; groups stay whole
   formats: null  # null is all of the study's formats
 

@@ -24,10 +24,16 @@ class Intervention:
     section: ClassVar[Section] = CAUSAL
     version: ClassVar[int | None] = None
     """Of a built-in one's values, which a test holds to it. One without a version is known by its source."""
+    is_on_sets: ClassVar[bool] = False
+    """Whether it takes only counterbalanced sets: the study's own where it has them, and else the drawn ones."""
 
     def applies(self, settings: Settings) -> bool:
         """Whether the settings turn it on."""
         return bool(getattr(settings.interventions, self.name))
+
+    def is_shown_in(self, section: Section) -> bool:
+        """Whether the section reads its files."""
+        return section is self.section
 
     def conditions(self, settings: Settings) -> list[Condition]:
         """The conditions for which it has a run."""

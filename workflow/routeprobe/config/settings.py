@@ -222,12 +222,16 @@ class InterventionSettings(Section):
 
     knockout: bool = False
     patching: bool = False
+    trace: bool = False
+    """Run the counterbalanced sets with their twins' states, by layer. `heads` turns it on too."""
+    heads: bool = False
+    """Find the attention heads that carry the difference between twins."""
     repair: bool = False
     """Try to repair the model at prediction time, on the diagnosis's sets and on the study's own claims."""
     window: Count = 5
     """Layers in a knockout window."""
     stride: Count = 2
-    """Layers between knockout windows, and between patched layers."""
+    """Layers between knockout windows, and between patched or traced layers."""
     claims: Count = 64
     """Claims to intervene on. Groups stay whole."""
     formats: Annotated[Names | None, Nullable] = None
@@ -323,8 +327,12 @@ class Settings(Section):
             return self
         if source not in QUESTION_SOURCES:
             raise ValueError(f"source {source!r} holds claims, so it takes no `responses` and no `answers.rule`")
-        if any(value is True for value in self.interventions.model_dump().values()) or self.answers.follow_up:
-            raise ValueError("`interventions` and `answers.follow_up` need claims, and this dataset holds questions")
+        on_claims = self.interventions.model_dump(exclude={"trace", "heads"})
+        if any(value is True for value in on_claims.values()) or self.answers.follow_up:
+            raise ValueError(
+                "`answers.follow_up` and the `interventions` other than `trace` and `heads` need claims, and this "
+                "dataset holds questions"
+            )
         for name in self.formats:
             if name.endswith("_turned"):
                 raise ValueError(f"format_registry.{name}: routeprobe uses that name itself. Choose another.")

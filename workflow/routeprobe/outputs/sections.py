@@ -44,6 +44,13 @@ REPAIR = Section(
     {"slices": True, "probe": True, "controls": _SHUFFLES},
     needs_states=True,
 )
+TRACE = replace(
+    REPAIR,
+    name="trace",
+    heading="Trace and heads",
+    introduction="These are on counterbalanced sets, which each result names. They read the margin, so no response is "
+    "generated or parsed. A result on drawn sets does not explain the model's errors on the study's own data.",
+)
 COMPARISON = Section("comparison", "Comparison", ("probes", "inner_folds", "variants"), is_in_variants=False)
 CONTROLS = Section(
     "controls",
@@ -72,7 +79,13 @@ CAUSAL = Section(
     "causal",
     "Causal tests",
     ("interventions",),
-    {"diagnosis": True, "slices": True, "probe": True, "controls": _SHUFFLES, "interventions": {"repair"}},
+    {
+        "diagnosis": True,
+        "slices": True,
+        "probe": True,
+        "controls": _SHUFFLES,
+        "interventions": {"repair", "trace", "heads"},
+    },
     "These are on the study's own claims. They read the margin, so no response is generated or parsed. A mean margin "
     "weighs both labels equally.",
     needs_states=True,
@@ -89,6 +102,7 @@ QUESTION_RESULT = Section(
     is_on_questions=True,
 )
 QUESTION_ERRORS = replace(ERRORS, name="question_errors", is_on_questions=True)
+QUESTION_TRACE = replace(TRACE, name="question_trace", is_on_questions=True)
 QUESTION_SCORES = Section("question_scores", "Scores in detail", is_on_questions=True)
 QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
 QUESTION_SLICES = replace(SLICES, name="question_slices", reads=(), is_on_questions=True)
@@ -102,7 +116,8 @@ QUESTION_INSIDE = Section(
 QUESTION_BROWSER = Section("question_browser", "", ("trials",), is_on_questions=True)
 
 SECTIONS = (
-    *(RESULT, ERRORS, DIAGNOSIS, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL, PREDICTIONS, BROWSER),
+    *(RESULT, ERRORS, DIAGNOSIS, TRACE, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL),
+    *(PREDICTIONS, BROWSER),
     *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_COMPARISON, QUESTION_SCORES, QUESTION_SLICES, QUESTION_INSIDE),
-    QUESTION_BROWSER,
+    *(QUESTION_TRACE, QUESTION_BROWSER),
 )

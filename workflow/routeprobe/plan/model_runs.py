@@ -14,6 +14,7 @@ from routeprobe.config.settings import MAIN, Settings
 from routeprobe.core import layout
 from routeprobe.core.files import digest
 from routeprobe.core.task import name_of
+from routeprobe.data.own_sets import own_sets
 from routeprobe.data.prompts.mismatch import can_mismatch
 from routeprobe.data.prompts.templates import load_template
 from routeprobe.data.records import Dataset
@@ -63,14 +64,26 @@ class ModelRuns:
             kinds: list[tuple[Intervention | None, Condition]] = [(None, c) for c in settings.conditions]
             kinds += [(None, condition) for condition in settings.set_conditions]
             kinds += [(one, condition) for one in interventions(settings) for condition in one.conditions(settings)]
-            kinds = [kind for kind in kinds if self._is_possible(kind[1])]
+            kinds = [kind for kind in kinds if self._is_possible(kind[1]) and not self._lacks_own_sets(*kind)]
             if entry.is_served:
                 kinds = [(None, one) for one in settings.conditions if one.generates and self._is_possible(one)]
             runs = [self._planned(variant, settings, model, *kind) for kind in kinds]
-            own = [planned for planned in runs if planned.run.condition.role is not Role.SETS]
+            if self._dataset is None:
+                # Only the data can tell whether a study has sets of its own.
+                runs = [one for one in runs if one.saved or one.run.condition.shape or not one.run.is_on_sets]
+            own = [
+                planned
+                for planned in runs
+                if planned.run.condition.role is not Role.SETS or (self._dataset and planned.run.is_on_sets)
+            ]
             # The diagnosis alone is no reason to fetch weights or data, as on a laptop that has only activations.
             can_run = any(planned.saved is None for planned in own) or (self._dataset and has_weights(own[0].run))
             yield from (planned for planned in runs if can_run or planned.saved)
+
+    def _lacks_own_sets(self, intervention: Intervention | None, condition: Condition) -> bool:
+        if not (intervention and intervention.is_on_sets and condition.format) or condition.shape:
+            return False
+        return self._dataset is not None and not own_sets(self._dataset, condition.format)
 
     def _is_possible(self, condition: Condition) -> bool:
         if self._questions:
@@ -102,6 +115,7 @@ class ModelRuns:
             weights=weights,
             fetched=layout.FETCHED.format(model=model, key=digest(checked)),
             intervention=name_of(intervention) if intervention else None,
+            is_on_sets=bool(intervention and intervention.is_on_sets),
             method=intervention.identity(settings) if intervention else {},
         )
         run.planned = run.fingerprint(self._dataset)

@@ -129,7 +129,9 @@ class Plan:
         fields = {name: getattr(study, name) for name in names}
         if "interventions" in fields:
             own = {
-                p.intervention.name for p in self.runs.distinct if p.intervention and p.intervention.section is section
+                p.intervention.name
+                for p in self.runs.distinct
+                if p.intervention and p.intervention.is_shown_in(section)
             }
             fields["interventions"] = {name: files for name, files in study.interventions.items() if name in own}
         if section in (ERRORS, QUESTION_ERRORS):  # So that the target `errors` runs no condition that it does not read.

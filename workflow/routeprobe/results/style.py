@@ -100,11 +100,15 @@ class Style:
         axes.set_xlabel("Layer")
 
     def measures_by_layer(
-        self, parts: list[tuple[str, pd.DataFrame]], measures: list[tuple[str, float, str, float]], undefined: str
+        self,
+        parts: list[tuple[str, pd.DataFrame]],
+        measures: list[tuple[str, float, str, float]],
+        undefined: str,
+        *entries: Artist,
     ) -> Figure:
         """Return a figure with a row of panels per titled part, and in it a panel per measure.
 
-        A measure is its column, its scale, its axis label and the level of no effect.
+        A measure is its column, its scale, its axis label and the level of no effect. `entries` join the legend.
         """
         figure, grid = self.panels(len(parts), len(measures), width=3.1)
         for line, (title, rows) in zip(grid, parts, strict=True):
@@ -117,7 +121,7 @@ class Style:
                 self.reference_line(axes, level)
                 if len(missing := rows["format"][rows[column].isna()].unique()):
                     axes.set_xlabel("Layer\nUndefined: " + ",\n".join(self.labels[name].lower() for name in missing))
-        self.legend(figure, [format for _, rows in parts for format in rows["format"]])
+        self.legend(figure, [format for _, rows in parts for format in rows["format"]], *entries)
         return figure
 
     def points(self, axes: Axes, table: pd.DataFrame, places: pd.Series, column: str, level: float | None) -> None:

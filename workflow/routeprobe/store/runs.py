@@ -16,6 +16,7 @@ from routeprobe.core.digests import file_digest
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX, is_whole
+from routeprobe.data.own_sets import own_sets
 from routeprobe.data.prompts.building import Prompt, build_prompts
 from routeprobe.data.prompts.templates import Template
 from routeprobe.data.records import Claim, Dataset
@@ -51,6 +52,8 @@ class Run(BaseModel):
     fetched: str
     intervention: str | None = None
     """The class that gives its trials, as `module:name`."""
+    is_on_sets: bool = False
+    """Whether its intervention takes only whole counterbalanced sets."""
     method: dict[str, Any] = {}
     """The intervention's settings that decide its numbers."""
     planned: Fingerprint = {}
@@ -99,6 +102,11 @@ class Run(BaseModel):
 
     def claims(self, dataset: Dataset) -> list[Claim]:
         """The claims that the run is on, in the order of its file's rows."""
+        if self.is_on_sets:
+            format = self.condition.format
+            assert format
+            sets = dataset.sets[self.condition.sets_name] if self.condition.shape else own_sets(dataset, format)
+            return whole_groups(sets, self.settings.interventions.claims, self.settings.dataset.seed)
         if self.settings.asks_questions:
             return dataset.questions_under(self.condition)
         if self.condition.shape:
@@ -166,7 +174,8 @@ class Run(BaseModel):
             name.append(diagnosis.sets)
         if self.condition.role is Role.SETS or dataset.source == "comparisons":
             name += [skill for skill in diagnosis.skills if skill not in DiagnosisSettings().skills]
-        limit = self.settings.interventions.claims if self.intervention and not self.condition.shape else None
+        is_limited = self.is_on_sets or (self.intervention and not self.condition.shape)
+        limit = self.settings.interventions.claims if is_limited else None
         return [name, [template for _, template in self.shown], limit]
 
 
