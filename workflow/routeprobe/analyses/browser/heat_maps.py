@@ -17,12 +17,15 @@ def heat_maps(claims: ClaimsView, rows: range) -> list[Row | None]:
     """For each of these claims its heat map, or None where the places of its image tokens are unknown.
 
     `png` has the layers one below the other, each scaled to its own peak. By layer, `peak` is that peak over the
-    picture's average, and `mass` is the share of all attention that is on the image.
+    picture's average, and `mass` is the share of all attention that is on the image. A recurrent layer has neither.
     """
     if not claims.has("attention/map"):
         return [None] * len(rows)
     masses, by_claim = claims.read("attention/image_mass").T[rows], claims.attention_maps(rows).swapaxes(0, 1)
-    return [_heat_map(maps.astype(float), mass) for maps, mass in zip(by_claim, masses, strict=True)]
+    return [
+        _heat_map(maps.astype(float), mass, claims.recurrent_layers)
+        for maps, mass in zip(by_claim, masses, strict=True)
+    ]
 
 
 def heat_key() -> str:
@@ -30,14 +33,20 @@ def heat_key() -> str:
     return _png(_LEVELS[None])
 
 
-def _heat_map(maps: np.ndarray, mass: np.ndarray) -> Row | None:
+def _heat_map(maps: np.ndarray, mass: np.ndarray, recurrent: list[int]) -> Row | None:
+    is_recurrent = np.isin(np.arange(1, len(maps) + 1), recurrent)
+    maps[is_recurrent] = 0
     if np.isnan(maps).any():
         return None
     peaks, least = maps.max(axis=(1, 2)), np.finfo(float).tiny
+
+    def by_layer(values: np.ndarray) -> list[float | None]:
+        return [None if is_none else value for value, is_none in zip(values.tolist(), is_recurrent, strict=True)]
+
     return {
         "png": _png(np.vstack(list(255 * (maps / np.maximum(peaks, least)[:, None, None])))),
-        "peak": (peaks / np.maximum(maps.mean(axis=(1, 2)), least)).round(1).tolist(),
-        "mass": mass.astype(float).round(6).tolist(),
+        "peak": by_layer((peaks / np.maximum(maps.mean(axis=(1, 2)), least)).round(1)),
+        "mass": by_layer(mass.astype(float).round(6)),
     }
 
 

@@ -14,8 +14,10 @@ function heatMap(frame, { png, peak, mass }) {
     const place = slider.value - 1;
     heat.hidden = !toggle.checked;
     heat.style.backgroundPositionY = `${100 * place / Math.max(count - 1, 1)}%`;
-    reading.textContent = `Layer ${slider.value} of ${count}: ${percent(mass[place])} of the attention is on the image.`;
-    top.textContent = `${peak[place]} times the image's average`;
+    const isRecurrent = mass[place] === null;
+    reading.textContent = `Layer ${slider.value} of ${count}` + (isRecurrent
+      ? " is recurrent, and has no attention to show." : `: ${percent(mass[place])} of the attention is on the image.`);
+    top.textContent = isRecurrent ? "" : `${peak[place]} times the image's average`;
   };
   // Browsers limit how often the address may change, so a drag is drawn at once and recorded when it ends.
   slider.oninput = draw;
