@@ -6,11 +6,13 @@ from pathlib import Path
 
 from routeprobe import __version__
 from routeprobe.core.errors import exit_with_message
+from routeprobe.core.garbage import collect_rarely
 
 
 def main() -> None:
     """Run the subcommand that the command line names."""
     arguments = sys.argv[1:]
+    collect_rarely()
     with exit_with_message():
         if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
             from routeprobe.commands.run import run_snakemake
