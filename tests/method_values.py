@@ -15,11 +15,15 @@ from helpers import CPU, ROOT, make_prompt, open_reader
 from measuring import measure_together
 from PIL import Image
 
+from routeprobe.analyses.causal.heads.effects import HEADS
 from routeprobe.analyses.causal.knockout import KNOCKOUT
 from routeprobe.analyses.causal.patching import PATCHING
+from routeprobe.analyses.causal.trace import TRACING
 from routeprobe.analyses.repair.outputs import REPAIRS
+from routeprobe.causal.heads import all_heads, estimate_heads, patch_heads, read_heads
 from routeprobe.causal.knockout import knock_out, sliding_windows
 from routeprobe.causal.patching import patcher
+from routeprobe.causal.trace import trace_twins
 from routeprobe.repair.method import Training
 from routeprobe.repair.methods import methods
 from routeprobe.repair.probe import fit_probe
@@ -33,6 +37,8 @@ VERSIONS = {
     "extraction": [METHOD_VERSION],
     "knockout": [METHOD_VERSION, KNOCKOUT.version],
     "patching": [METHOD_VERSION, PATCHING.version],
+    "trace": [METHOD_VERSION, TRACING.version],
+    "heads": [METHOD_VERSION, HEADS.version],
     **{name: [METHOD_VERSION, REPAIRS.version, method.version] for name, method in BUILT_IN.items()},
 }
 CHART = make_prompt("A wins.", "0.png")
@@ -44,6 +50,11 @@ def _set_weights(model):
     for name, weight in model.named_parameters():
         drawn = np.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.15, weight.shape)
         weight.copy_(torch.tensor(drawn + 1 if "norm" in name and name.endswith("weight") else drawn))
+
+
+def _without_floor(measured):
+    """The floor is rounding, and files without it stay current."""
+    return [values for name, values in measured.items() if not name.startswith("margin_null/")]
 
 
 @torch.no_grad()
@@ -58,14 +69,18 @@ def values_of(family, folder):
     chart, measured = reader.encoder.encode(CHART), measure_together(reader, [CHART])
     table = make_prompt("A wins.", table="a | b")
     patch = patcher([CHART, TWIN], [table], range(tiny_models.LAYERS + 1))
+    twin = reader.encoder.encode(TWIN)
+    readings = [read_heads(reader, encoded, CPU) for encoded in (chart, twin)]
     found = {
         "extraction": [
             values[..., 0] if name.startswith("hidden/") else values
             for name, values in sorted(measured.items())
             if values.dtype == np.float32
         ],
-        "knockout": knock_out(reader, chart, sliding_windows(tiny_models.LAYERS, 2, 1), CPU).values(),
-        "patching": patch(reader, chart, CPU).values(),
+        "knockout": _without_floor(knock_out(reader, chart, sliding_windows(tiny_models.LAYERS, 2, 1), CPU)),
+        "patching": _without_floor(patch(reader, chart, CPU)),
+        "trace": _without_floor(trace_twins(reader, chart, twin, [1, 3], CPU)[0]),
+        "heads": [*estimate_heads(*readings), patch_heads(*readings, [[head] for head in all_heads(reader)[::5]])],
     }
     labels, groups = np.arange(12) % 2, np.arange(12) // 2
     states = rng.normal(size=(tiny_models.LAYERS + 1, 12, 32)) + labels[:, None]

@@ -1,1 +1,1 @@
-"""Attention knockout and activation patching."""
+"""The model work of the causal tests: knockout, patching, the trace and the heads."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from routeprobe.causal.floor import null_edits
 from routeprobe.causal.routes import routes
 from routeprobe.causal.sweep import edited_margins
 from routeprobe.model.loading.load import Placement
@@ -22,18 +23,20 @@ def sliding_windows(layer_count: int, width: int, stride: int) -> list[range]:
 
 @torch.inference_mode()
 def knock_out(reader: Reader, encoded: Encoded, windows: Sequence[range], placement: Placement) -> dict[str, Tensor]:
-    """Return by dataset name each route's margin unblocked, and its margins with each window blocked."""
+    """Return by dataset name each route's margin unblocked, with each window blocked, and under the null edits."""
     context, _ = reader.prefill(reader.collate([encoded]))
     margins: dict[str, Tensor] = {}
+    attending = [[layer for layer in window if layer in reader.hooks.attending] for window in windows]
     for name, (queries, keys) in routes(encoded).items():
         # The first row blocks nothing. It is the baseline, with the same rounding as the others.
-        rows = [blocked(queries, keys, window) for window in (range(0), *windows)]
-        swept = edited_margins(reader, context, queries.start, rows, placement)
-        margins |= {f"margin_unblocked/{name}": swept[0], f"margin_blocked/{name}": swept[1:]}
+        rows = [blocked(queries, keys, layers) for layers in ([], *attending)]
+        swept = edited_margins(reader, context, queries.start, [*rows, null_edits(reader, queries.start)], placement)
+        margins |= {f"margin_unblocked/{name}": swept[0], f"margin_blocked/{name}": swept[1:-1]}
+        margins[f"margin_null/{name}"] = swept[-1]
     return margins
 
 
-def blocked(queries: range, keys: range, layers: range) -> list[SiteEdit]:
+def blocked(queries: range, keys: range, layers: Sequence[int]) -> list[SiteEdit]:
     """Return the edits that keep the positions `queries` from attending to `keys` in these layers."""
     return [SiteEdit(Site.ATTENTION_BIAS, layer, queries, _hidden, keys) for layer in layers]
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from routeprobe.causal.floor import null_edits
 from routeprobe.causal.routes import from_last_token
-from routeprobe.causal.sweep import in_chunks, tokens_from
+from routeprobe.causal.sweep import edited_margins, in_chunks, tokens_from
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.model.cache import Context
 from routeprobe.model.loading.load import Placement
@@ -45,13 +46,20 @@ def _patch_claim(
         reader, chart, context, table, layers, placement
     )
     results["margin_donor/twin"], results["margin_patched/twin"] = torch.zeros(()), torch.zeros(len(layers))
+    results["margin_null/table"] = _null_margin(reader, context, chart.length - 1, placement)
+    results["margin_null/twin"] = torch.zeros(())
     # States can be exchanged only between images that take up the same tokens.
     if twin is not None and torch.equal(twin.inputs["input_ids"], chart.inputs["input_ids"]):
         results["has_twin"] = torch.tensor(True)
         results["margin_donor/twin"], results["margin_patched/twin"] = patch_image(
             reader, chart, context, twin, layers, placement
         )
+        results["margin_null/twin"] = _null_margin(reader, context, chart.evidence.stop, placement)
     return results
+
+
+def _null_margin(reader: Reader, context: Context, start: int, placement: Placement) -> Tensor:
+    return edited_margins(reader, context, start, [null_edits(reader, start)], placement)[0]
 
 
 def patch_last_token(

@@ -1,4 +1,4 @@
-"""The routes of attention that knockout blocks and a repair boosts."""
+"""The routes of attention that knockout blocks and a repair boosts, and the places that the trace patches."""
 
 import sys
 from typing import Protocol
@@ -8,6 +8,7 @@ ROUTES = {
     "claim_to_evidence": "Claim to evidence",
     "last_to_claim": "Last token to claim",
 }
+PLACES = {"evidence": "Image or table", "claim": "Claim", "last": "Last token"}
 
 
 class Spans(Protocol):
@@ -24,6 +25,11 @@ class Spans(Protocol):
 def from_last_token(prompt: Spans) -> range:
     """Return the positions of the last token and the forced answer, whose tokens would else look in its place."""
     return range(prompt.length - 1, sys.maxsize)
+
+
+def strided_layers(count: int, stride: int) -> list[int]:
+    """Return the layers that are patched, which always include layer 0 and the last."""
+    return sorted({*range(0, count, stride), count})
 
 
 def routes(prompt: Spans) -> dict[str, tuple[range, range]]:

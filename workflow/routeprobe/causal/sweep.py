@@ -1,15 +1,15 @@
 """Run many variants of one prompt as the rows of a batch, from the prompt's own cache."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from routeprobe.core.errors import InputError
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.measure import require_finite
-from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, NO_ROOM, plan_batches, prepared_ahead
+from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, alone, plan_batches, prepared_ahead, with_room
 from routeprobe.model.cache import Context
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
@@ -35,13 +35,9 @@ def in_chunks(
     size = max(1, min(placement.batch_tokens // cost, len(variants), 32))
     if placement.gpus:
         size = max(1, min(size, placement.batch_tokens // length))
-    while True:
-        try:
-            return torch.cat([run(variants[first : first + size]) for first in range(0, len(variants), size)])
-        except torch.OutOfMemoryError:
-            if size == 1:
-                raise
-            size //= 2
+    return with_room(
+        size, lambda size: torch.cat([run(variants[first : first + size]) for first in range(0, len(variants), size)])
+    )
 
 
 def edited_margins(
@@ -69,10 +65,8 @@ def measure_each(
     planned = plan_batches(reader.encoder.lengths(prompts), [prompt.image for prompt in prompts], 1, 1)
     remaining = [rows for rows in planned if rows[0] not in done]
     for rows, batch in prepared_ahead(remaining, lambda row: reader.encoder.encode(prompts[row])):
-        try:
-            with torch.inference_mode():
-                measurements = {name: value.cpu().numpy()[None] for name, value in measure(batch[0]).items()}
-        except torch.OutOfMemoryError:
-            raise InputError(NO_ROOM) from None
+        with torch.inference_mode():
+            found = alone(partial(measure, batch[0]))
+        measurements = {name: value.cpu().numpy()[None] for name, value in found.items()}
         require_finite(measurements, batch)
         yield rows, measurements

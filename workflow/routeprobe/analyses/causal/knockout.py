@@ -7,6 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from routeprobe.analyses.causal.floor import (
+    FLOOR,
+    FLOOR_COLUMN,
+    draw_floor,
+    floor_columns,
+    floor_entry,
+    floor_of,
+    unmeasured_notice,
+    with_floor_text,
+)
 from routeprobe.analyses.causal.wording import MARGIN
 from routeprobe.analyses.intervention import Intervention
 from routeprobe.causal.routes import ROUTES
@@ -24,6 +34,12 @@ from routeprobe.store.runs import Run
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure as Canvas
+
+_ALL_RECURRENT = "Every layer of the window is recurrent, so it has no attention to block."
+_STILL_FLOWS = (
+    "Only attention is blocked. The recurrent layers, inside the window too, still carry the evidence and the claim "
+    "to every later token, so a route that shows no effect may be in use."
+)
 
 
 class Knockout(Intervention):
@@ -52,8 +68,11 @@ class Knockout(Intervention):
         for route in ROUTES:
             before = claims.read(f"margin_unblocked/{route}")
             accuracy = bootstrap.accuracy(predictions(before))
-            reason = _why_not_made(claims, route)
+            absent = _why_not_made(claims, route)
+            floor = floor_of(claims, f"margin_null/{route}", f"margin_unblocked/{route}")
             for (first, last), after in zip(windows, claims.read(f"margin_blocked/{route}"), strict=True):
+                recurrent = sum(first <= layer <= last for layer in claims.recurrent_layers)
+                reason = absent or (_ALL_RECURRENT if recurrent > last - first else "")
                 changes = {
                     **bootstrap.balanced_mean(claims.signs * (after - before)).columns("margin_change"),
                     **(bootstrap.accuracy(predictions(after)) - accuracy).columns("accuracy_change"),
@@ -68,6 +87,8 @@ class Knockout(Intervention):
                     "baseline_accuracy": accuracy.value,
                     **(dict.fromkeys(changes, np.nan) if reason else changes),
                     NOT_MADE: reason,
+                    **floor_columns(np.nan if reason else changes["margin_change"], floor),
+                    **({"recurrent_layers": recurrent} if claims.recurrent_layers else {}),
                 }
 
 
@@ -86,8 +107,24 @@ KNOCKOUT = Knockout()
 
 def deepest_dips(table: pd.DataFrame) -> pd.DataFrame:
     """Return each route's row with the lowest change of the margin, or its first where the test was not made."""
-    changes = table.fillna({"margin_change": 0}).groupby(["model", "format", "route"], sort=False)["margin_change"]
+    changes = table.fillna({"margin_change": np.inf}).groupby(["model", "format", "route"], sort=False)["margin_change"]
     return table.loc[changes.idxmin()]
+
+
+def _with_recurrence(table: pd.DataFrame) -> list[str]:
+    """The models that have recurrent layers."""
+    return list(table.dropna(subset="recurrent_layers")["model"].unique()) if "recurrent_layers" in table else []
+
+
+def notices(results: Results) -> Iterator[str]:
+    """Yield a sentence for each model in which knockout leaves a way open, and one where the floor is missing."""
+    table = results.table(KNOCKOUT.rows)
+    yield from (f"Knockout in {model}: {_STILL_FLOWS}" for model in _with_recurrence(table))
+    yield from unmeasured_notice(table, KNOCKOUT.name)
+
+
+def _shown(table: pd.DataFrame) -> pd.DataFrame:
+    return with_floor_text(deepest_dips(table))
 
 
 def draw(results: Results) -> Canvas:
@@ -101,9 +138,12 @@ def draw(results: Results) -> Canvas:
         for axes, (route, sweep) in zip(line, part.groupby("route", sort=False), strict=True):
             style.by_layer(axes, sweep, column, scale, x="centre")
             style.reference_line(axes, 0)
-            axes.set(title=f"{model}\n{ROUTES[route]}", xlabel="Centre of the blocked layers")
+            if column == "margin_change":
+                draw_floor(axes, sweep["floor"].max())
+            remark = "\nRecurrent layers stay open" if model in _with_recurrence(table) else ""
+            axes.set(title=f"{model}\n{ROUTES[route]}", xlabel=f"Centre of the blocked layers{remark}")
         line[0].set_ylabel(label)
-    style.legend(figure, table["format"])
+    style.legend(figure, table["format"], floor_entry(style, table["floor"]))
     return figure
 
 
@@ -118,7 +158,7 @@ DECLARED = [
         caption="On the study's own claims, one part of the prompt is kept from attending to another in a window of "
         f"layers. {MARGIN} A dip below the dashed line of no effect shows that the correct answer needs that route "
         "at that depth. A flat line shows no need, though another route may stand in. A dip that one format has and "
-        f"another lacks is a route that only the first needs. {BANDS}",
+        f"another lacks is a route that only the first needs. {FLOOR} {BANDS}",
         draw=draw,
     ),
     Table(
@@ -129,9 +169,11 @@ DECLARED = [
         title="Attention knockout",
         caption="On the study's own claims, one part of the prompt is kept from attending to another in a window of "
         "layers. For each such route, the window that lowers the margin most is shown, with its change in accuracy "
-        f"(points). {MARGIN} {INTERVALS} They leave out the choice of window.",
+        f"(points). A recurrent layer has no attention to block, and stays open. {MARGIN} {FLOOR} {INTERVALS} They "
+        "leave out the choice of window.",
+        notices=notices,
         rows=KNOCKOUT.rows,
-        shown=deepest_dips,
+        shown=_shown,
         columns=[
             FORMAT,
             named("Route", "route", ROUTES),
@@ -139,6 +181,7 @@ DECLARED = [
             Column("To", "last_layer", count),
             ranged("Margin change", "margin_change", number),
             ranged("Accuracy change", "accuracy_change", points),
+            FLOOR_COLUMN,
         ],
     ),
 ]

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from routeprobe.analyses.causal.floor import (
+    FLOOR,
+    FLOOR_COLUMN,
+    draw_floor,
+    floor_columns,
+    floor_entry,
+    floor_of,
+    unmeasured_notice,
+    with_floor_text,
+)
 from routeprobe.analyses.intervention import Intervention
+from routeprobe.causal.routes import strided_layers
 from routeprobe.causal.trials import Trials, claim_by_claim
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
@@ -49,7 +60,7 @@ class Patching(Intervention):
     def trials(self, run: Run, prompts: Sequence[list[Prompt]]) -> Trials:
         from routeprobe.causal.patching import patcher
 
-        layers = sorted({*range(0, run.entry.layer_count, run.method["stride"]), run.entry.layer_count})
+        layers = strided_layers(run.entry.layer_count, run.method["stride"])
         return claim_by_claim(prompts[0], patcher(prompts[0], prompts[1], layers), layers=layers)
 
     def summary(self, results: Results, claims: ClaimsView) -> Iterator[Row]:
@@ -66,10 +77,13 @@ class Patching(Intervention):
             own, donor = claims.read("margin")[rows], claims.read(f"margin_donor/{stored}")[rows]
             gap, disagree = bootstrap.balanced_mean(signs * (donor - own)), predictions(donor) != predictions(own)
             by_layer = claims.read(f"margin_patched/{stored}")[:, rows]
+            floor = floor_of(claims.only(rows), f"margin_null/{stored}", "margin")
             for layer, patched in zip(claims.attributes["layers"], by_layer, strict=True):
                 change = bootstrap.balanced_mean(signs * (patched - own))
                 follows = disagree & (predictions(patched) == predictions(donor))
                 closed = ratio_columns("gap_closed", change, gap)
+                if abs(gap.value) <= floor:
+                    closed = dict.fromkeys(closed, np.nan)
                 followed = ratio_columns("follows", bootstrap.share(follows), bootstrap.share(disagree))
                 yield {
                     "source": source,
@@ -82,6 +96,7 @@ class Patching(Intervention):
                     **followed,
                     "note": "undefined: the gap can't be told from zero" if np.isnan(closed["gap_closed"]) else "",
                     NOT_MADE: _why_not_made(bootstrap.groups, closed | followed),
+                    **floor_columns(change.value, floor),
                 }
 
 
@@ -99,7 +114,8 @@ PATCHING = Patching()
 
 
 def notices(results: Results) -> Iterator[str]:
-    """Yield a sentence for each run in which no twin chart could be patched in."""
+    """Yield a sentence for each run in which no twin chart could be patched in, and one if the floor is missing."""
+    yield from unmeasured_notice(results.table(PATCHING.rows), PATCHING.name)
     for (model, format), part in results.table(PATCHING.rows).groupby(["model", "format"], sort=False):
         if _TWIN not in set(part["source"]):
             yield (
@@ -123,9 +139,14 @@ def draw(results: Results) -> Canvas:
         )
         for (model, source), part in results.table(PATCHING.rows).groupby(["model", "source"], sort=False)
     ]
-    return results.style.measures_by_layer(
-        parts, measures, "Not made: too few groups, or\nthe two runs differ too little"
+    style, undefined = results.style, "Not made: too few groups, or\nthe two runs differ too little"
+    figure = style.measures_by_layer(
+        parts, measures, undefined, floor_entry(style, results.table(PATCHING.rows)["floor"])
     )
+    for gained, closed, (_, part) in zip(figure.axes[::3], figure.axes[1::3], parts, strict=True):
+        draw_floor(gained, part["floor"].max())
+        draw_floor(closed, 100 * (part["floor"] / part["gap"].abs())[part["gap_closed"].notna()].max())
+    return figure
 
 
 DECLARED = [
@@ -140,7 +161,7 @@ DECLARED = [
         "The reference format gives its last token's state, which closes the gap between the two runs' margins from "
         "the depth at which that token holds the answer, and always at the last layer. A twin, which is a chart on "
         f"which the same claim has the other label, gives its image tokens, which works until the image is read. "
-        f"{_MARGIN} {BANDS}",
+        f"{_MARGIN} {FLOOR} {BANDS}",
         draw=draw,
     ),
     Table(
@@ -152,10 +173,10 @@ DECLARED = [
         caption="On the study's own claims, a source's states replace those of the chart's run at one layer: the "
         "last token's from another format, or the image tokens' from a twin chart with the other label. Gap is the "
         "difference between the two runs' margins, Closed the share of it that the patch closes (%), and Follows how "
-        f"often the answer follows the source where the runs disagree (%). {_MARGIN} {INTERVALS}",
+        f"often the answer follows the source where the runs disagree (%). {_MARGIN} {FLOOR} {INTERVALS}",
         notices=notices,
         rows=PATCHING.rows,
-        shown=five_layers,
+        shown=lambda table: with_floor_text(five_layers(table)),
         columns=[
             FORMAT,
             named("Source", "source", {_TWIN: "Twin chart"}),
@@ -163,6 +184,7 @@ DECLARED = [
             ranged("Gap", "gap", number),
             ranged("Closed", "gap_closed"),
             ranged("Follows", "follows"),
+            FLOOR_COLUMN,
         ],
     ),
 ]

@@ -1,0 +1,1 @@
+"""Which attention heads carry the difference between a chart and its twin?"""
