@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 MAX_LINES = 25
 JOB_FAILED = "routeprobe: a job failed: "
+MODEL_LIBRARIES = ("torch", "torchvision", "transformers", "accelerate", "peft")
+"""What an install without torch leaves out."""
 
 
 class InputError(ValueError):
@@ -32,6 +35,21 @@ def counted(count: int, noun: str) -> str:
 def exit_with_message() -> Iterator[None]:
     """A block in which a fault that the user can mend ends the process with its message alone."""
     try:
-        yield
+        with needing_model_libraries():
+            yield
     except (InputError, OSError) as error:
         raise SystemExit(f"routeprobe: {error}") from None
+
+
+@contextmanager
+def needing_model_libraries() -> Iterator[None]:
+    """A block in which the lack of torch or its like is an `InputError` that says how to install them."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (library := str(error.name).partition(".")[0]) not in MODEL_LIBRARIES or find_spec(library):
+            raise
+        raise InputError(
+            f"running a model here needs {library}, which is not installed. "
+            "In routeprobe's checkout, run `make install` or `pip install .`"
+        ) from None
