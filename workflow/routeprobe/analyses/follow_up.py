@@ -15,7 +15,7 @@ from routeprobe.store.responses import follow_up_answers
 
 def rows(results: Results) -> Iterator[Row]:
     """For each model and condition, how many answers were read and how many followed up, and what those add."""
-    for cell in results.answered:
+    for cell in (cell for cell in results.answered if cell.has_states):
         asked = follow_up_answers(cell.claims, results.settings.answers.for_claims)
         final = np.where(cell.answers == UNPARSED, asked, cell.answers)
         yield {
@@ -49,7 +49,7 @@ DECLARED = [
         caption="Where a response gave no answer that could be read, it was continued with a request for the final "
         "answer, and the likelier of the two answers was taken. That forces a choice, and a guess is right half the "
         f"time. No other score counts them. Accuracy is in %. {INTERVALS}",
-        applies=lambda settings: settings.answers.follow_up,
+        applies=lambda settings: settings.answers.follow_up and settings.local_models,
         rows=rows,
         notices=notices,
         bears_on_result=True,

@@ -38,7 +38,7 @@ def probe_predictions(cell: Cell, pooling: str, protocol: str) -> dict[str, Pred
 
     The paper's are never flipped, because a flip is decided with the claim's own label.
     """
-    if protocol == "paper":
+    if protocol == "paper" and cell.has_states:
         best = cell.best_layer(pooling)
         scores, layers = best.signed_scores, [best.layer] * len(cell.labels)
     elif (controlled := cell.controlled(pooling)) and cell.folds is not None:
@@ -58,11 +58,12 @@ def rows(results: Results) -> Iterator[Row]:
     kind, own_names = results.settings.answers.for_claims, own_columns(results)
     for cell in results.answered:
         claims = cell.all_claims
-        fields = ("claim_id", "group", "paired", "margin", "stop_reason", "claim", "response")
         columns = {
             "label": [kind.names[code] for code in claims.labels],
             "answer": [kind.names[code] for code in answers(claims, kind)],
-            **{name: claims.read(name).tolist() for name in fields},
+            **{name: claims.read(name).tolist() for name in ("claim_id", "group", "paired")},
+            "margin": cell.margins.tolist(),
+            **{name: claims.read(name).tolist() for name in ("stop_reason", "claim", "response")},
             **_probe_columns(cell, kind.labels),
         }
         if kind.follow_up:

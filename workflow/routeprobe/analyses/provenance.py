@@ -31,6 +31,7 @@ def records(results: Results | QuestionResults) -> Iterator[Row]:
             "format": condition.name,
             "label": condition.label,
             "adapter": claims.attributes.get("adapter", ""),
+            **({} if claims.has_states else {"endpoint": claims.attributes["endpoint"]}),
             **{name: claims.attributes[name] for name in plain},
             **{name: claims.json_attribute(name) for name in nested},
             "made_with": made_with,
@@ -42,7 +43,8 @@ def records(results: Results | QuestionResults) -> Iterator[Row]:
 
 
 def notices(results: Results | QuestionResults) -> Iterator[str]:
-    """Where a model's rows were not all made alike."""
+    """What a served model is left out of, and where a model's rows were not all made alike."""
+    yield from _of_served(results)
     for model, runs in results.table(records).groupby("model", sort=False):
         if runs["dtype"].nunique() > 1:
             yield f"The conditions of {model} ran in different precisions, so small differences may be rounding."
@@ -54,6 +56,28 @@ def notices(results: Results | QuestionResults) -> Iterator[str]:
             yield (
                 f"The stored rows of {model} were made with a mix of {'; '.join(mixed)}. "
                 "Small differences between them may come from that."
+            )
+
+
+def _of_served(results: Results | QuestionResults) -> Iterator[str]:
+    for name in results.settings.served_models:
+        needing = "Attention, the logit lens and the probes"
+        if not results.settings.asks_questions:
+            needing = "Margins, follow-ups, attention, the probes, the diagnosis and the interventions"
+        yield f"{name} is served, so only its responses are known. {needing} need its states, and leave it out."
+        left_out, failures = [], []
+        for _, condition, claims in (one for one in _files(results) if one[0] == name):
+            if own := list(claims.json_attribute("unanswered").values()):
+                answered = len(ClaimsView(claims.path, paired_only=False).labels)
+                left_out.append(f"{condition.label} ({len(own):,} of {len(own) + answered:,})")
+                failures += own
+        if failures:
+            reasons = Counter(one["reason"] for one in failures).most_common(3)
+            again = sum(not one["is_lasting"] for one in failures)
+            yield (
+                f"Requests to {name} got no answer, and are left out of its scores, which may be biased by that: "
+                f"{'; '.join(left_out)}. Why: {'; '.join(f'{reason} ({count:,})' for reason, count in reasons)}."
+                + (f" The next run asks {again:,} of them again." if again else "")
             )
 
 
@@ -70,6 +94,7 @@ DECLARED = [
         records=records,
         notices=notices,
         bears_on_result=True,
+        takes_served=True,
     )
     for section in (PAPER, QUESTION_RESULT)
 ]

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from routeprobe.commands.estimates import Workload, estimates
+from routeprobe.commands.served import served_lines
 from routeprobe.commands.summary import summarize
 from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.models import ModelSettings
@@ -35,7 +36,8 @@ def check_study(settings: Settings, profile: str | None) -> Plan:
     named = [(run.model, run.entry) for run in missing]
     if plan is None:
         named = [(name, one.model_registry[name]) for one in with_variants(settings).values() for name in one.models]
-    models = list({(name, entry.model_dump_json()): (name, entry) for name, entry in named}.values())
+    local = {(name, entry.model_dump_json()): (name, entry) for name, entry in named if not entry.is_served}
+    models = list(local.values())
     with tempfile.TemporaryDirectory() as scratch:
         if plan and plan.dataset and missing:
             _stage_images(settings, Path(scratch), problems)
@@ -53,7 +55,7 @@ def check_study(settings: Settings, profile: str | None) -> Plan:
         if not (plan.dataset and plan.dataset.notes)
         else "Nothing would make the study fail, but read the notes below."
     )
-    print(*summarize(plan), *_gpu_notes(settings, models), *estimates(plan, workloads), sep="\n")
+    print(*summarize(plan), *_gpu_notes(settings, models), *estimates(plan, workloads), *served_lines(plan), sep="\n")
     return plan
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from routeprobe.config.checkpoint import is_hub_name
+from routeprobe.config.model_size import gpus_for
 from routeprobe.config.poolings import PAPER_POOLINGS, POOLINGS
 from routeprobe.core.errors import counted
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
@@ -32,11 +33,11 @@ class Workload(NamedTuple):
 
 def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
     """Sentences on the GPU time and the disk space that the missing runs need. `workloads` is by a run's path."""
-    runs = [(planned.run, workloads[planned.run.path]) for planned in plan.runs.missing]
+    runs = [(one.run, workloads[one.run.path]) for one in plan.runs.missing if not one.run.entry.is_served]
     if not runs:
         yield "GPU time: none. Disk space: no new activations."
         return
-    sizes = {run.entry.checkpoint: (work.weight_bytes, run.entry.gpus or 1) for run, work in runs}
+    sizes = {run.entry.checkpoint: (work.weight_bytes, _gpus(run, work)) for run, work in runs}
     seconds = sum(_gpu_seconds(*pair) for pair in runs) + sum(
         size * gpus / _LOADED_BYTES_PER_SECOND for size, gpus in sizes.values()
     )
@@ -71,14 +72,18 @@ def _gpu_seconds(run: Run, work: Workload) -> float:
     if run.generation:
         by_size, by_tokens = extraction.batch_size or _BATCH_SIZE, extraction.batch_tokens or _BATCH_TOKENS
         batches = math.ceil(max(len(lengths) / by_size, sum(lengths) / by_tokens))
-        step = max(work.weight_bytes / _BYTES_PER_SECOND, run.entry.layers * _SECONDS_PER_LAYER)
+        step = max(work.weight_bytes / _BYTES_PER_SECOND, run.entry.layer_count * _SECONDS_PER_LAYER)
         seconds += batches * run.generation.max_new_tokens * step
-    return seconds * (run.entry.gpus or 1)
+    return seconds * _gpus(run, work)
+
+
+def _gpus(run: Run, work: Workload) -> int:
+    return run.entry.gpus or gpus_for(work.weight_bytes)
 
 
 def _bytes(run: Run, work: Workload) -> int:
     poolings = sum(bool(run.condition.image) or not pooling.needs_image for pooling in POOLINGS)
-    return 0 if run.intervention else 4 * poolings * (run.entry.layers + 1) * len(_lengths(run, work)) * work.width
+    return 0 if run.intervention else 4 * poolings * (run.entry.layer_count + 1) * len(_lengths(run, work)) * work.width
 
 
 def _gram_bytes(run: Run, work: Workload) -> int:

@@ -1,7 +1,7 @@
 """`routeprobe check --pilot`: four claims or questions per format through each model, to see how it answers."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -9,17 +9,26 @@ from typing import NamedTuple
 from routeprobe.answers.kind import AnswerKind
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.answers.thinking import after_thinking
+from routeprobe.asking.responder import Failure
 from routeprobe.config.conditions import Role
+from routeprobe.config.models import ModelSettings
+from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
+from routeprobe.core.files import write_bytes
 from routeprobe.data.dataset import load_source
+from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.plan.planner import Plan
 from routeprobe.questions.rules import is_right
 from routeprobe.questions.types import answer_type, is_right_in_substance
+from routeprobe.served.answers import ask
+from routeprobe.served.messages import transcript
 from routeprobe.store.responses import unparsed_advice
 from routeprobe.store.runs import Run
 
 _PER_FORMAT = 4
+_Said = tuple[int, str, str, str]
+"""A prompt's place, its text, the response, and why that ended."""
 
 
 class _Reply(NamedTuple):
@@ -62,7 +71,7 @@ def _show_questions(replies: Iterable[tuple[Run, _Reply]]) -> None:
         scores.append((is_right(run.settings.answers.rule, said, stated), is_right_in_substance(said, stated)))
         by_rule, in_substance = ("right" if score else "wrong" for score in scores[-1])
         _show(reply, f"stated answer {stated.answer!r}", f"{by_rule} by the rule, {in_substance} in substance")
-    by_rule_count, in_substance_count = map(sum, zip(*scores, strict=True))
+    by_rule_count, in_substance_count = (sum(pair[place] for pair in scores) for place in (0, 1))
     print(f"\n{by_rule_count} of {len(scores)} answers are right by the rule, and {in_substance_count} in substance.")
 
 
@@ -74,28 +83,53 @@ def _show(reply: _Reply, wanted: str, reading: str) -> None:
 
 def _replies(plan: Plan, dataset: Dataset, runs: Sequence[Run]) -> Iterator[tuple[Run, _Reply]]:
     """Each run's few replies as they come, under a printed heading."""
+    images = load_source(plan.settings)[1]
+    for (name, entry), own_runs in groupby(runs, lambda run: (run.model, run.entry)):
+        answer = _ask_server if entry.is_served else _loaded(name, entry, plan.settings.extraction)
+        for run in own_runs:
+            by_id, claims = {prompt.claim_id: prompt for prompt in run.prompts(dataset)[0]}, _chosen(run, dataset)
+            prompts = [by_id[claim.id] for claim in claims]
+            print(f"\n{name}, {run.file.stem}:")
+            shown = {image: images.makers[image]() for prompt in prompts for image in prompt.images}
+            for row, text, response, stop in answer(run, prompts, shown):
+                yield run, _Reply(claims[row], text, response, stop)
+
+
+def _ask_server(run: Run, prompts: list[Prompt], images: dict[str, bytes]) -> Iterator[_Said]:
+    """The replies are kept, so the run does not pay for them again. They are known by the study's own image files."""
+    for name, content in images.items():
+        if not (run.images / name).exists():
+            write_bytes(run.images / name, content)
+    for row, given in enumerate(ask(run, prompts)):
+        if isinstance(given, Failure):
+            print(f"  {prompts[row].claim_id!r} got no answer, as {given.reason}.")
+        else:
+            yield row, transcript(prompts[row]), given.text, given.stop_reason
+
+
+def _loaded(
+    name: str, entry: ModelSettings, extraction: ExtractionSettings
+) -> Callable[[Run, list[Prompt], dict[str, bytes]], Iterator[_Said]]:
     from routeprobe.extract.job import open_encoder
     from routeprobe.extract.measure import measure_prompts
     from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
     from routeprobe.model.loading.load import choose_placement, load_model
     from routeprobe.model.reader import Reader
 
-    images = load_source(plan.settings)[1]
-    for (name, entry), own_runs in groupby(runs, lambda run: (run.model, run.entry)):
-        placement = choose_placement(name, entry, plan.settings.extraction)
-        checkpoint = open_checkpoint(name, entry, fetch_weights(name, entry))
-        model = load_model(name, checkpoint, placement)
-        for run in own_runs:
-            by_id, claims = {prompt.claim_id: prompt for prompt in run.prompts(dataset)[0]}, _chosen(run, dataset)
-            prompts = [by_id[claim.id] for claim in claims]
-            print(f"\n{name}, {run.file.stem}:")
-            with tempfile.TemporaryDirectory() as folder:
-                for image in {image for prompt in prompts for image in prompt.images}:
-                    Path(folder, image).write_bytes(images.makers[image]())
-                reader = Reader(model, open_encoder(run, checkpoint, Path(folder)))
-                for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
-                    for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):
-                        yield run, _Reply(claims[row], reader.encoder.text(prompts[row]), str(response), str(stop))
+    placement = choose_placement(name, entry, extraction)
+    checkpoint = open_checkpoint(name, entry, fetch_weights(name, entry))
+    model = load_model(name, checkpoint, placement)
+
+    def answer(run: Run, prompts: list[Prompt], images: dict[str, bytes]) -> Iterator[_Said]:
+        with tempfile.TemporaryDirectory() as folder:
+            for image, content in images.items():
+                Path(folder, image).write_bytes(content)
+            reader = Reader(model, open_encoder(run, checkpoint, Path(folder)))
+            for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
+                for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):
+                    yield row, reader.encoder.text(prompts[row]), str(response), str(stop)
+
+    return answer
 
 
 def _chosen(run: Run, dataset: Dataset) -> list[Claim]:

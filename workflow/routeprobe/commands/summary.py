@@ -21,8 +21,10 @@ def summarize(plan: Plan) -> Iterator[str]:
         yield from (_questions if plan.settings.asks_questions else _claims)(plan.settings, plan.dataset)
     if plan.settings.asks_questions:
         yield "The diagnosis needs claims, so a study of questions has none."
-    else:
+    elif plan.settings.local_models:
         yield from forecast(plan.settings, plan.dataset)
+    if served := plan.settings.served_models:
+        yield f"Whatever needs states leaves out the served models: {', '.join(served)}."
     yield _jobs(plan)
 
 
@@ -53,8 +55,8 @@ def _questions(settings: Settings, dataset: Dataset) -> Iterator[str]:
 
 
 def _jobs(plan: Plan) -> str:
-    kinds = Counter(planned.intervention is None for planned in plan.runs.missing)
-    loads = sum(isinstance(step.task, Measure) and bool(step.task.runs) for step in plan.steps.values())
+    kinds = Counter(planned.intervention is None for planned in plan.runs.missing if not planned.run.entry.is_served)
+    loads = sum(type(task) is Measure and bool(task.runs) for task in (step.task for step in plan.steps.values()))
     stored = {path for study in plan.studies.values() for path in study.stored_files()}
     fits = sum(not (plan.output / path).exists() for path in stored)
     return (

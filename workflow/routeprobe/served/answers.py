@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -39,20 +38,14 @@ def ask(run: Run, prompts: Sequence[Prompt]) -> list[Reply | Failure]:
 
 
 def count_unasked(runs: Sequence[Run], dataset: Dataset) -> int:
-    """How many requests these runs would make. Their images need not have been written yet."""
+    """How many requests these runs would make. Variants may share some."""
     by_identity: dict[str, list[Run]] = {}
     for run in runs:
         by_identity.setdefault(digest(identity(run.entry, run.settings.generation)), []).append(run)
-    count = 0
-    for alike in by_identity.values():
-        written, new = [], set()
-        for request in chain.from_iterable(_requests(run, run.prompts(dataset)[0]) for run in alike):
-            if all((alike[0].images / name).exists() for name in request.prompt.images):
-                written.append(request)
-            else:
-                new.add((transcript(request.prompt), request.prompt.images, request.max_new_tokens))
-        count += len(_replies(alike[0]).missing(written)) + len(new)
-    return count
+    return sum(
+        len(_replies(alike[0]).missing([one for run in alike for one in _requests(run, run.prompts(dataset)[0])]))
+        for alike in by_identity.values()
+    )
 
 
 def _requests(run: Run, prompts: Sequence[Prompt]) -> list[Request]:

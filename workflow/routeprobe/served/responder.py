@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from routeprobe.asking.replies import Replies
 from routeprobe.asking.responder import Failure, Reply, Request, Unavailable
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import GenerationSettings
@@ -18,11 +19,20 @@ if TYPE_CHECKING:
     from routeprobe.served.server import Server
 
 FAILURES_IN_A_ROW = 16
+_ONE_SIZE = Failure("the server gives a larger image no more tokens", is_lasting=True)
 
 
 def identity(entry: ModelSettings, generation: GenerationSettings) -> object:
     """All that decides a served model's reply besides the request, as JSON can hold it."""
     return ["served", entry.checkpoint, entry.origin, entry.request, generation.repetition_penalty]
+
+
+def find_reply(replies: Replies, request: Request) -> Reply | Failure | None:
+    """What came of a request. A reply to an enlarged image does not count if the server made that small again."""
+    given, usual = replies.find(request), replies.find(request._replace(scale=1))
+    if request.scale > 1 and isinstance(given, Reply) and isinstance(usual, Reply):
+        return _ONE_SIZE if 0 < (given.prompt_tokens or 0) <= (usual.prompt_tokens or 0) else given
+    return given
 
 
 class ServedResponder:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from routeprobe.config.settings import MAIN, Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, TEST, Column, named, points, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import COMPARISON
+from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results, Row
 from routeprobe.results.scores import CONTROLLED_SCORES, SCORES, scores
 from routeprobe.stats.bootstrap import UNDEFINED, Estimate
@@ -18,6 +20,8 @@ from routeprobe.stats.significance import not_made, with_holm
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
+
+_ACCURACY = "accuracy"
 
 
 def applies(settings: Settings) -> bool:
@@ -28,28 +32,44 @@ def applies(settings: Settings) -> bool:
 def rows(results: Results) -> list[Row]:
     """Return a row for each measure, variant, model and format.
 
-    A variant is set against the same model in the main study. Another model is set against the first.
+    A variant is set against the same model in the main study. Another model is set against the first that has
+    the measure. A served model has only its accuracy.
     """
     studies = {MAIN: results} | {name: Results(results.output, study) for name, study in results.study.variants.items()}
-    found: dict[tuple[str, str, str], dict[str, Estimate]] = {}
+    cells: dict[tuple[str, str, str], Cell] = {}
     for variant, study in studies.items():
         results.require_same_claims(study.first)
-        for cell in study.cells(study.formats):
-            found[variant, cell.model, cell.condition.name] = scores(cell, results.bootstrap)
+        cells |= {(variant, cell.model, cell.condition.name): cell for cell in study.cells(study.formats)}
+    scored = cache(lambda cell: scores(cell, results.bootstrap_for(cell)))
     by_measure: dict[str, list[Row]] = {}
-    for (variant, model, format), own in found.items():
-        other = model if variant != MAIN and model in results.models else results.models[0]
-        is_baseline = (variant, model) == (MAIN, other)
-        for measure, estimate in own.items():
-            if measure in CONTROLLED_SCORES and not studies[variant].settings.controls.enabled:
+    for (variant, model, format), cell in cells.items():
+        for measure, estimate in scored(cell).items():
+            is_switched_off = measure in CONTROLLED_SCORES and not studies[variant].settings.controls.enabled
+            if is_switched_off or not (cell.has_states or measure == _ACCURACY):
                 continue
-            difference = UNDEFINED if is_baseline else estimate - found[MAIN, other, format][measure]
+            having = results.models if measure == _ACCURACY else results.settings.local_models or results.models
+            other = model if variant != MAIN and model in having else having[0]
+            baseline, is_baseline = cells[MAIN, other, format], (variant, model) == (MAIN, other)
+            if is_baseline:
+                difference = UNDEFINED
+            elif measure == _ACCURACY:
+                difference = _accuracy_less(results, cell, baseline)
+            else:
+                difference = estimate - scored(baseline)[measure]
             row: Row = {"variant": variant, "model": model, "format": format, "measure": measure}
             row |= estimate.columns("value")
             row |= {"baseline_variant": None if is_baseline else MAIN, "baseline_model": None if is_baseline else other}
             row |= difference.columns("difference") | {"p": difference.p_two_sided, "p_holm": None}
             by_measure.setdefault(measure, []).append(row | not_made(estimate.not_made, difference.not_made))
     return [row for part in by_measure.values() for row in with_holm(part)]
+
+
+def _accuracy_less(results: Results, cell: Cell, baseline: Cell) -> Estimate:
+    """Return the paired difference, on the claims that both answered."""
+    if (shared := results.in_common(cell, baseline)) is None:
+        return Estimate.missing("No claim was answered by both.")
+    bootstrap, rows, baseline_rows = shared
+    return bootstrap.accuracy(cell.answers[rows]) - bootstrap.accuracy(baseline.answers[baseline_rows])
 
 
 def draw(results: Results) -> Canvas:

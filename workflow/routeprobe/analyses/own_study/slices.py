@@ -34,8 +34,8 @@ def rows(results: Results) -> Iterator[Row]:
 
     The probes are those fitted on all claims, so a slice only chooses among their held-out scores.
     """
-    ids = results.first.read("claim_id")
     for cell in results.cells(results.formats):
+        ids = cell.claims.read("claim_id")
         for column in results.settings.slices:
             values = np.array([results.study.columns.get(id, {}).get(column) or EMPTY for id in ids])
             for value in np.unique(values):

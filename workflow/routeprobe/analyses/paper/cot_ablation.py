@@ -16,13 +16,16 @@ def rows(results: Results) -> Iterator[Row]:
     """Yield each model's scores on basic charts under both prompts, and their paired differences."""
     for plain in results.cells([BASIC_CHART]):
         described = results[plain.model, CHAIN_OF_THOUGHT]
-        row: Row = plain.names | {"n": len(plain.labels)}
-        for name, score in (("accuracy", results.bootstrap.accuracy), ("macro_f1", results.bootstrap.macro_f1)):
-            before, after = score(plain.answers), score(described.answers)
+        if (shared := results.in_common(plain, described)) is None:
+            continue
+        bootstrap, answers, cot_answers = shared[0], plain.answers[shared[1]], described.answers[shared[2]]
+        row: Row = plain.names | {"n": len(answers)}
+        for name, score in (("accuracy", bootstrap.accuracy), ("macro_f1", bootstrap.macro_f1)):
+            before, after = score(answers), score(cot_answers)
             row |= {name: before.value, f"cot_{name}": after.value} | (after - before).columns(f"delta_{name}")
         yield row | {
-            "unparsed": np.sum(plain.answers == UNPARSED),
-            "cot_unparsed": np.sum(described.answers == UNPARSED),
+            "unparsed": np.sum(answers == UNPARSED),
+            "cot_unparsed": np.sum(cot_answers == UNPARSED),
         }
 
 
@@ -36,6 +39,8 @@ DECLARED = [
         in_paper="Table 3",
         caption="Accuracy and macro-F1 (%) on basic charts, with the standard and the chain-of-thought prompt. "
         f"{INTERVALS}",
+        takes_served=True,
+        if_empty="No claim was answered under both prompts.",
         rows=rows,
         columns=[
             MODEL,

@@ -17,7 +17,7 @@ def rows(results: Results) -> Iterator[Row]:
     """For each model and condition, the scores of the answers that were read from its responses."""
     kind = results.settings.answers.for_claims
     for cell in results.answered:
-        sets = {"paired": (cell.claims, results.bootstrap)}
+        sets = {"paired": (cell.claims, results.bootstrap_for(cell))}
         if len(cell.all_claims.labels) > len(cell.labels):
             sets["all"] = (cell.all_claims, results.bootstrap_of(cell.all_claims))
         for name, (claims, bootstrap) in sets.items():
@@ -68,6 +68,7 @@ DECLARED = [
         title="The model's own answers",
         in_paper="Table 2",
         bears_on_result=True,
+        takes_served=True,
         caption="Accuracy and macro-F1 (%). An unparsed answer counts as wrong. A response that was cut off at "
         "the token limit counts like any other if it had given its answer. Paired claims are those that have every "
         f"format of the study. {INTERVALS}",
