@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from routeprobe.asking.replies import Replies
@@ -11,6 +11,7 @@ from routeprobe.config.conditions import Condition, Role
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.trial_templates import TrialTemplates
 from routeprobe.data.records import Dataset
+from routeprobe.served.responder import find_reply
 from routeprobe.served.responder import identity as served_identity
 from routeprobe.store.activations import ClaimsView
 from routeprobe.trials.answers import Answer, answers_in
@@ -57,7 +58,9 @@ class ModelTrials:
     def explained(self, condition: Condition, why_not_asked: str = "") -> dict[str, Explained]:
         """By id, a format's answers that are wrong in substance and a sample of the others, with their trials."""
         not_asked = Failure(why_not_asked) if why_not_asked else _NOT_ASKED
-        return {one.id: one for one in self._run(condition, lambda request: self.replies.find(request) or not_asked)}
+        is_served = self._model in self._settings.served_models
+        find = partial(find_reply, self.replies) if is_served else self.replies.find
+        return {one.id: one for one in self._run(condition, lambda request: find(request) or not_asked)}
 
     def left(self) -> list[Request]:
         """The requests that can be made now. Their replies may call for more."""
