@@ -8,12 +8,12 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from routeprobe.answers.binary import BINARY
-from routeprobe.config.conditions import Shape, shape_name
+from routeprobe.config.conditions import DEFAULT_SKILL, Shape, shape_name
 from routeprobe.core.errors import InputError
 from routeprobe.data.charts.spec import ChartSpec, Undrawable, chart_spec
 from routeprobe.data.records import Claim, Table
 from routeprobe.data.sets.edits import Edit, Values
-from routeprobe.data.sets.kinds import DEFAULT_SKILL, SetKind, set_kind
+from routeprobe.data.sets.kinds import SetKind, set_kind
 
 _WIDEST_RATIO = 200  # Past this a chart may get a log axis, on which a height means something else.
 _TRIES, _GENERATED_TRIES = 40, 2000
@@ -136,7 +136,12 @@ class _Cutter:
         if values is None or (len(values), len(values[0])) != self._shape or not _has_linear_axis(values):
             return None
         edit = self._kind.edit(table, values, rng)
-        if edit is None or (twin_values := table_values(edit.twin)) is None or twin_values == values:
+        if edit is None:
+            return None
+        if edit.in_place_of_table:
+            table, values = edit.in_place_of_table, table_values(edit.in_place_of_table)
+        twin_values = table_values(edit.twin)
+        if values is None or twin_values is None or twin_values == values or not _has_linear_axis(twin_values):
             return None
         if not self._taken.isdisjoint(shown := frozenset({values, twin_values})):
             return None

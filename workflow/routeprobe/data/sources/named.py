@@ -39,7 +39,7 @@ def read_source(settings: Settings, formats: Sequence[Format]) -> tuple[list[Cla
     if path is None:
         size = max(dataset.limit or synthetic.DEFAULT_SIZE, 4)
         if dataset.source == "comparisons":
-            shape, skill = settings.diagnosis.shape[0], settings.diagnosis.skills[0]
+            shape, skill = settings.diagnosis.shape[0], settings.set_skills[0]
             return cut_sets([], size // 4, shape, dataset.seed, skill, kind.labels).claims, _read_file, []
         return synthetic.generate_claims(size, dataset.seed, kind), _read_file, []
     if dataset.is_benchmark:

@@ -9,8 +9,6 @@ from routeprobe.core.errors import InputError, quoted
 from routeprobe.data.records import Table
 from routeprobe.data.sets.edits import Edit, Values
 
-DEFAULT_SKILL = "compare"
-
 
 class SetKind(Protocol):
     """What the module of a kind of set holds."""
