@@ -96,7 +96,9 @@ diagnosis:
   enabled: true
   sets: 40       # counterbalanced sets of four claims, cut from the study's tables
   shape: [4, 1]  # rows and columns of values in each; a list of such pairs gives a diagnosis for each
-  skills: [compare]  # the kind of set; a study takes one
+  skills: null   # any of compare, read, extreme, count, difference and trend; null is [compare], or with
+                 # questions the skills that hold most of each model's errors
+  add_image_states: false  # add what `lost_in` needs to files stored without it; only images are encoded again
 
 errors:  # the trials that say why each wrong answer was wrong (docs/errors.md)
   enabled: null  # null is on for questions, and for claims once the target `errors` has been asked for

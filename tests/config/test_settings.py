@@ -119,7 +119,7 @@ def test_logs_or_chartqa_make_a_study_of_questions_with_its_own_defaults():
     assert (logs.dataset.source, logs.answers.rule, logs.answers.prefix) == ("logs", "relaxed", None)
     chartqa = parse_settings(shipped | {"dataset": {"source": "chartqa", "path": "test"}})
     assert [one.name for one in chartqa.conditions[:3]] == ["table", "basic_chart", "claim_only"]
-    assert not chartqa.set_conditions
+    assert len(chartqa.set_conditions) == 2 * 6, "each model's errors choose among all the skills"
     assert Settings.model_validate_json(chartqa.model_dump_json()) == chartqa
 
 

@@ -188,7 +188,7 @@ class DiagnosisSettings(Section):
 
     enabled: bool = True
     sets: Annotated[int, Field(ge=2, le=500), Number] = 40
-    """Sets of four claims, for each shape."""
+    """Sets of four claims, for each skill and shape."""
     shape: Annotated[
         list[tuple[Annotated[Count, Field(le=20)], Annotated[Count, Field(le=20)]]],
         BeforeValidator(as_shapes, json_schema_input_type=Shape | list[Shape]),
@@ -196,8 +196,10 @@ class DiagnosisSettings(Section):
         AfterValidator(no_repeats),
     ] = [(4, 1)]
     """Rows and columns of values in each set's table, or a list of such pairs."""
-    skills: Annotated[list[Name], Field(min_length=1, max_length=1)] = ["compare"]
-    """The kind of counterbalanced set. A study takes one."""
+    skills: Annotated[Annotated[list[Name], Field(min_length=1), AfterValidator(no_repeats)] | None, Nullable] = None
+    """The kinds of set. Unset: `compare`, or with questions the skills that hold most of each model's errors."""
+    add_image_states: bool = False
+    """Add what `lost_in` needs to files that were stored without it. Only their images are encoded again."""
 
     @model_validator(mode="after")
     def _shapes_can_be_drawn(self) -> Self:
@@ -424,7 +426,7 @@ class Settings(Section):
     def set_conditions(self) -> list[Condition]:
         """The conditions that run on the diagnosis's sets: each format that is made from a table, by kind and shape."""
         formats = [c for c in self.format_conditions if c.format and c.format.is_made_from_table]
-        shapes = self.diagnosis.shape if self.diagnosis.enabled and not self.asks_questions else []
+        shapes = self.diagnosis.shape if self.diagnosis.enabled else []
         return [c.on_sets(shape, skill) for skill in self.set_skills for shape in shapes for c in formats]
 
     @property

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from routeprobe.config.conditions import BASIC_CHART, BUILT_IN_FORMATS, CHART_FORMATS, DEFAULT_SKILL, Format
+from routeprobe.config.conditions import BUILT_IN_FORMATS, CHART_FORMATS, Format
 from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError, counted, quoted, raise_if_any
 from routeprobe.data.image_files import ImageFiles
@@ -11,17 +11,19 @@ from routeprobe.data.question_dataset import load_questions
 from routeprobe.data.records import NO_TABLE, Claim, Dataset
 from routeprobe.data.selection import require_few_slices, whole_groups
 from routeprobe.data.sets.counterbalance import has_own_sets, in_whole_sets
-from routeprobe.data.sets.cutting import cut_sets
-from routeprobe.data.sets.kinds import set_kind
+from routeprobe.data.sets.drawn import add_sets
 from routeprobe.data.sources.named import read_source
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
 
 
 def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     """Return the dataset that the settings describe, and the means to make its images. Nothing is written."""
-    if settings.asks_questions:
-        return load_questions(settings)
-    set_kind(settings.diagnosis.skills[0])  # Refuses an unknown name, even where no set is drawn.
+    dataset, images = load_questions(settings) if settings.asks_questions else _load_claims(settings)
+    add_sets(dataset, settings, images)
+    return dataset, images
+
+
+def _load_claims(settings: Settings) -> tuple[Dataset, ImageFiles]:
     formats = [condition.format for condition in settings.format_conditions if condition.format]
     claims, read_image, notes = read_source(settings, formats)
     images = ImageFiles(read_image)
@@ -52,15 +54,7 @@ def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     dataset.notes += _split_evidence_notes(paired, evidence)
     groups, wordings, labels = zip(*((claim.group, claim.claim, claim.label) for claim in paired), strict=True)
     dataset.has_own_sets = has_own_sets(in_whole_sets(groups, wordings, evidence, labels))
-    if settings.set_conditions and (not dataset.has_own_sets or asks_for_drawn_sets(settings)):
-        _add_sets(dataset, settings, [format for format in formats if format.is_made_from_table], images)
     return dataset, images
-
-
-def asks_for_drawn_sets(settings: Settings) -> bool:
-    """Return whether the settings ask for shapes or a kind of set that a study's own sets can't stand for."""
-    is_other_kind = settings.diagnosis.skills != [DEFAULT_SKILL] and settings.dataset.source != "comparisons"
-    return is_other_kind or len(settings.diagnosis.shape) > 1
 
 
 def _lacks(claim: Claim, formats: Sequence[Format], images: ImageFiles, is_benchmark: bool) -> Iterator[str]:
@@ -105,16 +99,6 @@ def _split_evidence_notes(claims: Sequence[Claim], evidence: Sequence[Hashable])
         f"{quoted(split[0][0])} and {quoted(split[0][1])}. Folds will split it, so a probe is tested on evidence that "
         "it was trained on. Give those claims one group, or leave out the group column."
     ]
-
-
-def _add_sets(dataset: Dataset, settings: Settings, formats: Sequence[Format], images: ImageFiles) -> None:
-    tables = list({claim.table for claim in dataset.claims} - {NO_TABLE})
-    count, (skill,) = settings.diagnosis.sets, settings.diagnosis.skills
-    for shape in settings.diagnosis.shape:
-        claims = cut_sets(tables, count, shape, settings.dataset.seed, skill, settings.answers.for_claims.labels).claims
-        dataset.sets[BASIC_CHART.on_sets(shape, skill).sets_name] = [
-            _with_image_names(claim, formats, images, []) for claim in claims
-        ]
 
 
 def _require_both_labels(paired: list[Claim], table_only: dict[str, str], labels: tuple[str, str]) -> None:

@@ -86,7 +86,7 @@ class Dataset(BaseModel):
     table_only: dict[str, str]
     """By claim id, why it lacks a format."""
     sets: dict[str, list[Claim]] = {}
-    """By shape, the claims of the sets that are drawn for the diagnosis. Empty where it uses the study's own."""
+    """By `Condition.sets_name`, the claims of the diagnosis's drawn sets. Empty where it uses the study's own."""
     has_own_sets: bool = Field(default=False, validation_alias=AliasChoices("has_own_sets", "is_counterbalanced"))
     """Whether enough of the paired claims are in whole counterbalanced sets for those to be diagnosed."""
     has_questions: bool = False
@@ -117,8 +117,9 @@ class Dataset(BaseModel):
 
     @property
     def image_names(self) -> set[str]:
-        """The file names of all images, those of the drawn sets included."""
-        return {name for claims in (self.claims, *self.sets.values()) for c in claims for name in c.all_images}
+        """The file names of all images to prepare. With questions, a model job draws those of the sets that it runs."""
+        sets = () if self.has_questions else self.sets.values()
+        return {name for claims in (self.claims, *sets) for c in claims for name in c.all_images}
 
 
 def _has_evidence(question: Claim, format: Format) -> bool:

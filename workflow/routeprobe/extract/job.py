@@ -21,9 +21,12 @@ from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest, read_text
 from routeprobe.core.task import import_named
 from routeprobe.data.prompts.building import Prompt
+from routeprobe.data.sets.drawn import draw_missing
 from routeprobe.extract.description import described, machine_setup, provenance
 from routeprobe.extract.follow_up import follow_up_margins
+from routeprobe.extract.image_states import ImageStates
 from routeprobe.extract.measure import measure_prompts
+from routeprobe.extract.question_sets import NOT_CALLED_FOR, is_called_for, require_told_apart
 from routeprobe.extract.reuse import Reusable
 from routeprobe.extract.self_check import checked_reader
 from routeprobe.model.families import recurrent_layers
@@ -40,6 +43,7 @@ from routeprobe.store.activations import (
     have_same_weights,
     write_activations,
 )
+from routeprobe.store.image_states import IMAGE_STATES, as_datasets
 from routeprobe.store.made_with import MADE_WITH, whole_file_record
 from routeprobe.store.responses import FOLLOW_UP_MARGIN, answers, unparsed_warning
 from routeprobe.store.runs import FOLLOW_UP, Fingerprint, Run, deciding_parts, planned_dataset
@@ -73,7 +77,9 @@ class ModelJob:
     def measure(self, run: Run, place: str) -> None:
         """Save the run's finished file. `place` says in the log which of the job's runs it is."""
         work, finished = _Work(run, place, self._loaded), run.saved_folder / f"{run.key}.h5"
-        if run.intervention:
+        if work.why_not_made:
+            work.leave_out(finished)
+        elif run.intervention:
             work.intervene(run.intervention, finished)
         elif not run.follows_up:
             work.extract(finished)
@@ -108,9 +114,37 @@ class _Work:
         self._checkpoint = open_checkpoint(run.model, run.entry, Path(fetched["folder"]))
         self._encoder, self._shown = open_encoder(run, self._checkpoint, run.images), run.prompts(self._dataset)
         self._prompts, self._texts = self._shown[0], [self._encoder.text(prompt) for prompt in self._shown[0]]
-        checked_lengths(run, self._checkpoint, self._encoder, list(chain(*self._shown)))
+        self._image_states, self.why_not_made = ImageStates(), ""
+        if run.is_on_question_sets:
+            self.why_not_made = self._prepare_question_sets()
+        else:
+            checked_lengths(run, self._checkpoint, self._encoder, list(chain(*self._shown)))
         revision = run.weights.get("whole") or run.weights.get("weights") or fetched["revision"]
         self._setup = machine_setup(run, revision, self._placement)
+
+    def _prepare_question_sets(self) -> str:
+        """Draw the sets if they are needed. Return why they are not run, or nothing."""
+        run, encoder = self._run, self._encoder
+        if not is_called_for(run, self._dataset):
+            self._parts |= run.choice
+            return NOT_CALLED_FOR
+        for style in {condition.image for condition, _ in run.shown if condition.image}:
+            draw_missing(run.claims(self._dataset), style, run.images)
+        self._parts = run.fingerprint(self._dataset)
+        try:
+            require_told_apart(encoder, self._prompts, self._texts)
+            checked_lengths(run, self._checkpoint, encoder, list(chain(*self._shown)))
+        except InputError as error:
+            why = str(error).removeprefix(f"{run.model}: ").rstrip(".")
+            return f"The model can't be run on the drawn sets: {why}."
+        encoder.forced_answer = encoder.forced(self._prompts[0])  # All have the same, as claims do.
+        return ""
+
+    def leave_out(self, path: Path) -> None:
+        rows = described(self._run, self._dataset, self._prompts, self._texts)
+        attributes = self._attributes(self._parts) | {"not_made": self.why_not_made}
+        write_activations(path, len(self._prompts), rows, attributes, evidence=[])
+        print(f"routeprobe: {self._title}: {self.why_not_made}", flush=True)
 
     def intervene(self, intervention: str, path: Path) -> None:
         # Its rows may rest on one search, so it is resumed only under the versions that began it.
@@ -137,6 +171,9 @@ class _Work:
         done = batches.rows().intersection([*to_answer, *to_read])
         left = chain(self._measure(to_answer, run.generation, done), self._measure(to_read, None, done))
         self._save(batches, self._recorded(left, *made), len(to_answer) + len(to_read), len(done))
+        is_model_needed = bool(to_answer or to_read) or IMAGE_STATES in parts
+        if run.keeps_image_states(self._dataset) and self._gather_image_states(known, is_model_needed):
+            parts = parts | {IMAGE_STATES: "yes"}
         self._write(path, chain(batches, known), self._attributes(parts))
         batches.remove()
         kind = run.settings.answers
@@ -146,6 +183,18 @@ class _Work:
             and (warning := unparsed_warning(ClaimsView(path, False), kind))
         ):
             print(f"routeprobe: {run.model}, {run.condition.label}: {warning}", flush=True)
+
+    def _gather_image_states(self, known: Reusable, is_model_needed: bool) -> bool:
+        """Return whether all that the model has were found. They alone are no reason to load it, unless asked for."""
+        kept = self._image_states
+        for name in (str(prompt.image) for prompt in kept.missing(self._prompts)):
+            if states := known.image_states(file_digest(self._run.images / name)):
+                kept.by_image[name] = states
+        if kept.missing(self._prompts) and is_model_needed:
+            kept.complete(self._reader, self._prompts)
+        if kept.missing(self._prompts):
+            kept.by_image.clear()
+        return is_model_needed or bool(kept.by_image)
 
     def follow_up(self, source: Path, path: Path) -> None:
         claims, kind = ClaimsView(source, paired_only=False), self._run.settings.answers.for_claims
@@ -175,7 +224,10 @@ class _Work:
         key = digest([self._setup, self._parts.get("adapter")])
         features = None if self._placement.gpus else Path(run.settings.output, layout.IMAGE_FEATURES, run.model, key)
         model = self._load(run.model, self._checkpoint, self._placement)
-        return checked_reader(run.model, model, encoder, list(chain(*self._shown)), features)
+        reader = checked_reader(run.model, model, encoder, list(chain(*self._shown)), features)
+        if run.keeps_image_states(self._dataset):
+            self._image_states.watch(reader)
+        return reader
 
     def _attributes(self, parts: Fingerprint) -> dict[str, Any]:
         hardware = ", ".join(torch.cuda.get_device_name(gpu) for gpu in range(self._placement.gpus)) or "CPU"
@@ -221,7 +273,9 @@ class _Work:
         names = [] if run.intervention else sorted({name for prompt in prompts for name in prompt.images})
         evidence = ((name, (run.images / name).read_bytes()) for name in names)
         described_first = chain(described(run, self._dataset, prompts, self._texts), rows)
-        write_activations(path, len(prompts), described_first, attributes, evidence)
+        write_activations(
+            path, len(prompts), described_first, attributes, evidence, as_datasets(self._image_states.by_image)
+        )
 
 
 def _before_follow_up(parts: Fingerprint) -> Fingerprint:

@@ -51,14 +51,15 @@ class Measure(Task):
             return None
         from routeprobe.extract.job import ModelJob
 
-        job = ModelJob()
-        for number, run in enumerate(self.runs, start=1):
+        # Sets that wrong answers choose need those answers, also where no one asked for their file.
+        job, runs = ModelJob(), {one.path: one for run in self.runs for one in (run.chosen_by, run) if one}.values()
+        for number, run in enumerate(runs, start=1):
             # Another job on this condition may be the orphan of a head process that died.
             with in_turn(run.saved_folder / "lease", f"Another job is writing {run.file}. Waiting for it."):
                 for leftover in run.saved_folder.rglob("*.part"):
                     leftover.unlink()
                 if find_saved(run) is None:
-                    job.measure(run, f"{number} of {len(self.runs)}")
+                    job.measure(run, f"{number} of {len(runs)}")
         return job
 
 

@@ -93,15 +93,16 @@ CAUSAL = Section(
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
 BROWSER = Section("browser", "", ("probes", "inner_folds", "columns", "trials"))
 
-QUESTION_RESULT = Section(
-    "question_result",
-    "Result",
-    ("trials",),
-    introduction="The five-stage diagnosis and the interventions need claims, which are true or false, so a study of "
-    "questions has neither.",
+QUESTION_RESULT = Section("question_result", "Result", ("trials",), is_on_questions=True)
+QUESTION_ERRORS = replace(ERRORS, name="question_errors", is_on_questions=True)
+QUESTION_DIAGNOSIS = replace(
+    DIAGNOSIS,
+    name="question_diagnosis",
+    reads=("sets", "trials"),
+    introduction="These results are on simple charts that routeprobe draws, with questions that take a yes or a no. A "
+    "stage found there is not the reason for the errors on the study's own questions.",
     is_on_questions=True,
 )
-QUESTION_ERRORS = replace(ERRORS, name="question_errors", is_on_questions=True)
 QUESTION_TRACE = replace(TRACE, name="question_trace", is_on_questions=True)
 QUESTION_SCORES = Section("question_scores", "Scores in detail", is_on_questions=True)
 QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
@@ -118,6 +119,6 @@ QUESTION_BROWSER = Section("question_browser", "", ("trials",), is_on_questions=
 SECTIONS = (
     *(RESULT, ERRORS, DIAGNOSIS, TRACE, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL),
     *(PREDICTIONS, BROWSER),
-    *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_COMPARISON, QUESTION_SCORES, QUESTION_SLICES, QUESTION_INSIDE),
-    *(QUESTION_TRACE, QUESTION_BROWSER),
+    *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_DIAGNOSIS, QUESTION_COMPARISON, QUESTION_SCORES, QUESTION_SLICES),
+    *(QUESTION_INSIDE, QUESTION_TRACE, QUESTION_BROWSER),
 )

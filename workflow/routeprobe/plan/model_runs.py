@@ -44,6 +44,8 @@ class ModelRuns:
         """`questions` is the dataset of a study of questions, or else the one that was last prepared for it."""
         self._dataset, self._questions = dataset, questions
         self._distinct: dict[str, PlannedRun] = {}
+        self._extractions: dict[tuple[str, str, str], Run] = {}
+        """By variant, model and condition."""
         self.by_variant = {name: list(self._of_variant(name, settings)) for name, settings in variants.items()}
 
     @property
@@ -87,7 +89,8 @@ class ModelRuns:
 
     def _is_possible(self, condition: Condition) -> bool:
         if self._questions:
-            return bool(self._questions.questions_under(condition))
+            is_drawn = not condition.shape or condition.sets_name in self._questions.sets
+            return is_drawn and bool(self._questions.questions_under(condition))
         if self._dataset is None or condition.format is None:
             return True
         if condition.shape:
@@ -118,7 +121,9 @@ class ModelRuns:
             is_on_sets=bool(intervention and intervention.is_on_sets),
             method=intervention.identity(settings) if intervention else {},
         )
-        run.planned = run.fingerprint(self._dataset)
+        if condition.shape and condition.format and settings.chooses_skills:
+            run.chosen_by = self._extractions[variant, model, condition.format.name]
+        run.planned = run.fingerprint(self._dataset) | run.choice
         identity = digest([str(run.saved_folder), deciding_parts(run.planned)])
         if identity not in self._distinct:
             is_current = run.file.exists() and matches(recorded_fingerprint(run.file), run.planned)
@@ -126,6 +131,8 @@ class ModelRuns:
             # No two extractions are known to give the same bytes, so each gets a key of its own.
             run.key = content_key(output, run.file if is_current else saved) if saved else uuid.uuid4().hex[:16]
             self._distinct[identity] = PlannedRun(run, intervention, saved, is_current)
+        if not intervention:
+            self._extractions[variant, model, condition.name] = self._distinct[identity].run
         return self._distinct[identity]
 
 

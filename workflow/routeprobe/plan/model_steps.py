@@ -63,6 +63,7 @@ def measure_steps(runs: ModelRuns, dataset: Dataset | None, has_gpu_nodes: bool)
         output, origins = Path(first.settings.output), [layout.CLAIMS, *weights]
         if missing:
             _require_inputs(first, dataset)
+            origins += dict.fromkeys(run.chosen_by.path for run in missing if run.chosen_by and run.intervention)
         else:
             # Saved work names those of its origins that are here, so that the graph shows them and --forceall works.
             can_be_made = {layout.CLAIMS: dataset is not None} | {p.run.fetched: has_weights(p.run) for p in bundle}
@@ -89,7 +90,9 @@ def _bundles(runs: ModelRuns) -> Iterable[list[PlannedRun]]:
     for shared in alike.values():
         count = 1 if shared[0].entry.is_served else shared[0].settings.extraction.jobs_per_model
         for place, run in enumerate(shared):
-            run.key = shared[place % count].key[:_BUNDLE_DIGITS] + run.key[_BUNDLE_DIGITS:]
+            # Sets go with the answers that choose them, so that no job waits for another.
+            lead = next((one for one in shared if one is run.chosen_by), shared[place % count])
+            run.key = lead.key[:_BUNDLE_DIGITS] + run.key[_BUNDLE_DIGITS:]
     bundles = defaultdict(list)
     for planned in runs.distinct:
         bundles[planned.run.model, planned.run.key[:_BUNDLE_DIGITS]].append(planned)

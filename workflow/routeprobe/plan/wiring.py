@@ -163,6 +163,7 @@ class ModelJob(Job):
         for run in task.runs:
             kind = Path(run.path).parts[1] if run.intervention else "states and answers"
             kind = "answers" if run.entry.is_served else kind
+            kind = f"only where its wrong answers call for them, {kind}" if run.chosen_by else kind
             by_kind.setdefault(kind, []).append(Path(run.path).stem)
         if len(measured) > len(task.runs):
             by_kind["trials"] = ["its wrong answers"]

@@ -62,13 +62,15 @@ def write_activations(
     batches: Iterable[tuple[Sequence[int], Measurements]],
     attributes: Mapping[str, Any],
     evidence: Iterable[tuple[str, bytes]],
+    by_image: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """Join batches, each with its claims' rows, holding one batch in memory at a time."""
+    """Join batches, each with its claims' rows, holding one batch in memory at a time. `by_image` is not by row."""
     # Through a Python file, a full disk is an ordinary OSError.
     with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
         _fill(file, claim_count, batches, {**attributes, "format_version": FORMAT_VERSION})
         for name, content in evidence:
             file[f"evidence/{name}"] = np.frombuffer(content, np.uint8)
+        file.update(by_image or {})
 
 
 def extend_activations(source: Path, path: Path, batches: MeasuredRows, attributes: Mapping[str, Any]) -> None:
@@ -154,6 +156,11 @@ class ClaimsView:
     def has_states(self) -> bool:
         """Whether the model ran here. A served model's file has responses, and no states, margins or attention."""
         return "endpoint" not in self.attributes
+
+    @property
+    def not_made(self) -> str:
+        """Why the file holds no measurements, or nothing. Only drawn sets in a study of questions may have none."""
+        return str(self.attributes.get("not_made", ""))
 
     def has(self, name: str) -> bool:
         """Whether the file holds this dataset."""

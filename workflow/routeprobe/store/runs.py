@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from routeprobe.answers.binary import BINARY
-from routeprobe.config.conditions import Condition, Role
+from routeprobe.config.conditions import DEFAULT_SKILL, Condition, Role
 from routeprobe.config.models import ModelSettings
-from routeprobe.config.settings import DiagnosisSettings, GenerationSettings, Settings
+from routeprobe.config.settings import GenerationSettings, Settings
 from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.errors import InputError
@@ -21,8 +21,10 @@ from routeprobe.data.prompts.building import Prompt, build_prompts
 from routeprobe.data.prompts.templates import Template
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.data.selection import whole_groups
+from routeprobe.data.sets.asking import set_prompts
 from routeprobe.store.activations import open_activations
 from routeprobe.store.deepstack import back_patching_part
+from routeprobe.store.image_states import IMAGE_STATES
 from routeprobe.store.keyed import Source
 from routeprobe.store.merged_adapters import has_wrong_adapter
 
@@ -33,6 +35,7 @@ FOLLOW_UP = "follow_up"
 """A part of its own, so that a file with follow-ups still matches once they are turned off."""
 COMPLETE = "complete"
 """A served model's file lacks this part if some of its requests failed, so the next run asks those again."""
+_CHOICE, _CHOICE_PROMPTS = "chosen_by", "chosen_by_prompts"
 # Content counts where it is known, so a moved dataset or checkpoint costs nothing. Otherwise its name does.
 _NAME_AND_CONTENT = {"source": "prompts", "checkpoint": "weights", "adapter_name": "adapter"}
 # The first release could show a system message as a printed list.
@@ -56,6 +59,8 @@ class Run(BaseModel):
     """Whether its intervention takes only whole counterbalanced sets."""
     method: dict[str, Any] = {}
     """The intervention's settings that decide its numbers."""
+    chosen_by: "Run | None" = None
+    """The run on the study's questions whose wrong answers decide whether these sets are needed."""
     planned: Fingerprint = {}
     key: str = ""
 
@@ -100,6 +105,25 @@ class Run(BaseModel):
         can_ask = self.generation is not None and not self.entry.is_served
         return self.settings.answers.follow_up and can_ask and self.condition.role is not Role.SETS
 
+    @property
+    def is_on_question_sets(self) -> bool:
+        """Whether it is on drawn sets in a study of questions, where a run that can't be made is left out."""
+        return self.settings.asks_questions and self.condition.shape is not None
+
+    @property
+    def choice(self) -> Fingerprint:
+        """What decides whether its sets are needed. Only the file of sets that were passed over records these parts."""
+        if self.chosen_by is None:
+            return {}
+        own = self.chosen_by.planned
+        parts = {_CHOICE: digest([own["method"], self.settings.answers.model_dump()])}
+        return parts | ({_CHOICE_PROMPTS: own["prompts"]} if "prompts" in own else {})
+
+    def keeps_image_states(self, dataset: Dataset) -> bool:
+        """Whether its file gets the encoder's and the projector's outputs, which only the diagnosis reads."""
+        is_on_sets = self.condition.role is Role.SETS or (self.condition.role is Role.FORMAT and dataset.has_own_sets)
+        return bool(is_on_sets and self.condition.image and not (self.intervention or self.entry.is_served))
+
     def claims(self, dataset: Dataset) -> list[Claim]:
         """The claims that the run is on, in the order of its file's rows."""
         if self.is_on_sets:
@@ -107,10 +131,10 @@ class Run(BaseModel):
             assert format
             sets = dataset.sets[self.condition.sets_name] if self.condition.shape else own_sets(dataset, format)
             return whole_groups(sets, self.settings.interventions.claims, self.settings.dataset.seed)
-        if self.settings.asks_questions:
-            return dataset.questions_under(self.condition)
         if self.condition.shape:
             return dataset.sets[self.condition.sets_name]
+        if self.settings.asks_questions:
+            return dataset.questions_under(self.condition)
         if self.intervention:
             return whole_groups(dataset.paired_claims, self.settings.interventions.claims, self.settings.dataset.seed)
         return dataset.claims if self.condition.has_unpaired_claims else dataset.paired_claims
@@ -118,6 +142,8 @@ class Run(BaseModel):
     def prompts(self, dataset: Dataset) -> list[list[Prompt]]:
         """The claims' prompts under each condition that is shown."""
         claims, settings = self.claims(dataset), self.settings
+        if self.condition.shape:
+            return [set_prompts(dataset, claims, *shown, settings) for shown in self.shown]
         return [build_prompts(dataset, claims, *shown, settings.dataset, settings.answers) for shown in self.shown]
 
     def fingerprint(self, dataset: Dataset | None) -> Fingerprint:
@@ -135,6 +161,8 @@ class Run(BaseModel):
             parts["prompts"] = digest([prompt.recorded for prompt in prompts])
             if self.entry.is_served:
                 parts[COMPLETE] = "yes"
+            if self.settings.diagnosis.add_image_states and self.keeps_image_states(dataset):
+                parts[IMAGE_STATES] = "yes"
             names = sorted({p.image for p in prompts if p.image and p.image.startswith(DRAWN_PREFIX)})
             if all(is_whole(self.images / name) for name in names):
                 parts["drawings"] = digest([file_digest(self.images / name) for name in names])
@@ -172,8 +200,8 @@ class Run(BaseModel):
             name.append(diagnosis.shape[0])
         if self.condition.role is Role.SETS:
             name.append(diagnosis.sets)
-        if self.condition.role is Role.SETS or dataset.source == "comparisons":
-            name += [skill for skill in diagnosis.skills if skill not in DiagnosisSettings().skills]
+        skills = [self.settings.set_skills[0] if dataset.source == "comparisons" else "", self.condition.skill]
+        name += [skill for skill in dict.fromkeys(skills) if skill not in ("", DEFAULT_SKILL)]
         is_limited = self.is_on_sets or (self.intervention and not self.condition.shape)
         limit = self.settings.interventions.claims if is_limited else None
         return [name, [template for _, template in self.shown], limit]
@@ -202,8 +230,11 @@ def deciding_parts(parts: Mapping[str, str]) -> Fingerprint:
 
 def matches(recorded: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
     """Whether a file with the recorded fingerprint can serve a run that wants the other."""
-    # The first release recorded only a sample of large weights.
-    known = {name: part for name, part in deciding_parts(wanted).items() if name != "whole" or name in recorded}
+    # The first release recorded only a sample of large weights. Sets that were run serve whatever chose them.
+    optional = ("whole", _CHOICE, _CHOICE_PROMPTS)
+    known = {name: part for name, part in deciding_parts(wanted).items() if name not in optional or name in recorded}
+    if _CHOICE in recorded:  # The sets were passed over, so none of their charts was shown.
+        known = {name: part for name, part in known.items() if name != "drawings"} | {_CHOICE: wanted.get(_CHOICE, "")}
     return known.items() <= recorded.items()
 
 
