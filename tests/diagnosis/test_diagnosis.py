@@ -175,7 +175,7 @@ def test_the_margins_cut_off_comes_from_other_sets_and_keeps_its_direction():
 def test_scale_offsets_and_the_order_of_claims_change_nothing():
     sets = planted(2)
     order = np.random.default_rng(0).permutation(96)
-    moved = [part[:, order] * np.float32(2.0**100) if part.ndim == 3 else part[order] for part in sets]
+    moved = [part[:, order] * np.float32(2.0**100) if part.ndim == 3 else part[order] for part in sets[:9]]
     assert row_of(SetMeasurements(*moved)) == row_of(sets)
 
 

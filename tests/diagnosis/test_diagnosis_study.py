@@ -8,7 +8,7 @@ import pytest
 from benchmarks.harness import claim_record
 from helpers import activations, custom, inline_claims, planned, results_of, run_models, table_of, tiny_config
 
-from routeprobe.analyses import diagnosis
+from routeprobe.analyses.diagnosis import claims as diagnosis
 from routeprobe.config.parse import parse_settings
 from routeprobe.data.dataset import load_source
 from routeprobe.data.sets.cutting import cut_sets
@@ -48,6 +48,24 @@ def test_counterbalanced_claims_are_their_own_sets_and_each_further_shape_is_run
     assert conditions(config) == {"table", "claim_only"}
     shapes = {"diagnosis": {"shape": [[2, 1], [3, 2]]}}
     assert conditions(config | shapes) == {"table", "claim_only", "sets_2x1_table", "sets_3x2_table"}
+    skills = {"diagnosis": {"skills": ["compare", "count"]}}
+    assert conditions(config | skills) == {"table", "claim_only", "sets_4x1_table", "sets_count_4x1_table"}
+
+
+def test_each_skill_has_a_row_and_adding_one_runs_only_its_sets(tiny, tmp_path):
+    dataset = custom(tmp_path / "claims.json", inline_claims(4))
+    config = tiny_config(
+        tiny("llava"), tmp_path / "out", dataset=dataset, formats=["table"], diagnosis={"sets": 8}, **LEAN
+    )
+    run_models(config)
+    config["diagnosis"]["skills"] = ["trend", "compare"]
+    assert conditions(config) == {"sets_trend_4x1_table"}
+    run_models(config)
+    table = table_of(without_dataset(config, tmp_path), "diagnosis")
+    assert table[["skill", "sets", "origin"]].values.tolist() == [
+        ["trend", 8, "generated"],
+        ["compare", 8, "generated"],
+    ]
 
 
 @pytest.mark.parametrize("fault", BREAKS)
@@ -105,9 +123,9 @@ def test_a_fault_planted_in_drawn_sets_is_named_as_theirs(tiny, images, tmp_path
     assert finding.statement.startswith(f"On {phrase}, the model works out the answer")
     assert "does not explain the model's errors on the study's own claims" in finding.statement
     assert all("15 generated" in detail for detail in finding.details)
-    assert "generated" in diagnosis.heading(results)
-    assert "15 generated" in " ".join(diagnosis.draw(results).axes[0].get_title().split())
-    for text in diagnosis.DECLARED[1].make(results).files.values():
+    assert "generated" in diagnosis.TABLE.heading(results)
+    assert "15 generated" in " ".join(diagnosis.FIGURE.draw(results).axes[0].get_title().split())
+    for text in diagnosis.TABLE.make(results).files.values():
         assert "15 generated" in text.decode()
 
 

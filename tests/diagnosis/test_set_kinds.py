@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, planned, results_of, run_models, table_of, tiny_config
 
-from routeprobe.analyses import diagnosis
+from routeprobe.analyses.diagnosis import claims as diagnosis
 from routeprobe.core.errors import InputError
 from routeprobe.data.sets import kinds
 from routeprobe.data.sets.cutting import cut_sets
@@ -16,7 +16,7 @@ MANUAL = ROOT / "docs/development.md"
 
 
 @pytest.fixture
-def extreme(tmp_path, monkeypatch):
+def halfway(tmp_path, monkeypatch):
     """The manual's example, in a further folder of the package of kinds."""
     block, name = re.search(r"```python\n(# (data/sets/\S+).*?)```", MANUAL.read_text(), re.DOTALL).groups()
     assert (ROOT / "workflow/routeprobe" / name).parent.samefile(kinds.__path__[0])
@@ -27,25 +27,27 @@ def extreme(tmp_path, monkeypatch):
     sys.modules.pop(f"{kinds.__name__}.{Path(name).stem}", None)
 
 
-def test_the_manuals_kind_is_drawn_run_and_diagnosed(extreme, tiny, tmp_path):
+def test_the_manuals_kind_is_drawn_run_and_diagnosed(halfway, tiny, tmp_path):
     lean = {"formats": ["table"], "chain_of_thought": False, "controls": {"enabled": False}, "probe": {"layers": [1]}}
-    config = tiny_config(tiny("llava"), tmp_path / "out", diagnosis={"sets": 8, "skills": [extreme]}, **lean)
-    claims = planned(config).dataset.sets["4x1"]
+    config = tiny_config(tiny("llava"), tmp_path / "out", diagnosis={"sets": 8, "skills": [halfway]}, **lean)
+    claims = planned(config).dataset.sets["halfway_4x1"]
     assert len(claims) == 32
     for claim in claims:
-        name, word = re.fullmatch(r"(.+) has the (highest|lowest) .+", claim.claim).groups()
-        row = {"highest": max, "lowest": min}[word](claim.table.rows, key=lambda row: float(row[1]))
-        assert (row[0] == name) == (claim.label == "Supported")
+        name, side, level = re.fullmatch(r".+ for (.+) is (over|under) (.+)\.", claim.claim).groups()
+        assert ((float(dict(claim.table.rows)[name]) > float(level)) == (side == "over")) == (
+            claim.label == "Supported"
+        )
     run_models(config)
     results = results_of(config)
     (row,), trees = table_of(results, "diagnosis").to_dict("records"), sum(c.table.columns[0] == "Tree" for c in claims)
-    assert (row["skill"], row["sets"], row["sets_generated"]) == (extreme, 8, trees // 4)
-    assert "the highest and the lowest value" in next(diagnosis.findings(results)).statement
+    assert (row["skill"], row["sets"], row["sets_generated"]) == (halfway, 8, trees // 4)
+    assert "a value and a level" in next(diagnosis.findings(results)).statement
 
 
-def test_a_shape_that_a_kind_cannot_edit_is_refused(extreme):
-    with pytest.raises(InputError, match="tables of 1x2 values give too few claims about the highest"):
-        cut_sets([], 8, (1, 2), 0, extreme)
+def test_a_kind_that_can_edit_no_table_is_refused(halfway, monkeypatch):
+    monkeypatch.setattr(kinds.set_kind(halfway), "edit", lambda table, values, rng: None)
+    with pytest.raises(InputError, match="tables of 1x2 values give too few claims about a value"):
+        cut_sets([], 8, (1, 2), 0, halfway)
 
 
 def test_an_unknown_kind_is_refused_with_the_known_ones(tmp_path):

@@ -1,5 +1,6 @@
 """What the diagnosis needs to know about one model on one format, and which of its sets are used."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -34,6 +35,11 @@ class SetMeasurements(NamedTuple):
     margin: np.ndarray
     answers: np.ndarray
     """Coded as the labels are, with -1 for an unparsed one."""
+    image_states: Callable[[np.ndarray], dict[str, np.ndarray]] | None = None
+    """Gives, for the claims in some rows, the encoder's and the projector's output: (rows, 1 + cells, width) each.
+
+    The mean of all tokens comes first, and then the cells of a coarse grid."""
+    why_no_image_states: str = ""
 
 
 def arrange(labels: np.ndarray, groups: np.ndarray, evidence: np.ndarray, seed: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routeprobe.config.conditions import CHART_FORMATS, Condition
+from routeprobe.config.settings import Settings
 from routeprobe.core.errors import counted, quoted
 from routeprobe.data.image_files import DRAWN_PREFIX
 from routeprobe.data.sets.counterbalance import MIN_SETS
@@ -27,7 +28,9 @@ class Origin(NamedTuple):
     replaces_images: bool = False
     """Whether the study has images of its own in this format, which the drawn sets don't show."""
     skill: str = ""
-    """The kind of the drawn sets."""
+    """The kind of the sets, where routeprobe made them."""
+    noun: str = "claims"
+    """What the study itself holds: claims or questions."""
 
     @property
     def topic(self) -> str:
@@ -71,7 +74,7 @@ class Origin(NamedTuple):
     def caution(self) -> str:
         """The sentence that must go with a result on these sets, or nothing where they are all of the study."""
         if self.kind != OWN:
-            return f"A result on {self.name} does not explain the model's errors on the study's own claims."
+            return f"A result on {self.name} does not explain the model's errors on the study's own {self.noun}."
         if not self.left_out:
             return ""
         names = ", ".join(map(quoted, self.left_out[:3])) + (" and more" if len(self.left_out) > 3 else "")
@@ -86,14 +89,17 @@ def of_own_sets(groups: np.ndarray, is_whole: np.ndarray) -> Origin:
     return Origin(own=len(set(groups[is_whole])), left_out=tuple(dict.fromkeys(groups[~is_whole].tolist())))
 
 
-def of_drawn_sets(condition: Condition, own_images: Iterable[str], count: int, generated: int, skill: str) -> Origin:
-    """Return the origin of sets that stand in for a format, whose own claims show the files `own_images`."""
+def of_drawn_sets(
+    settings: Settings, condition: Condition, own_images: Iterable[str], count: int, generated: int
+) -> Origin:
+    """Return the origin of a condition's sets. They stand in for a format that shows the files `own_images`."""
     return Origin(
         cut=count - generated,
         generated=generated,
         evidence="charts" if condition.image in CHART_FORMATS else "tables",
         replaces_images=any(name and not name.startswith(DRAWN_PREFIX) for name in own_images),
-        skill=skill,
+        skill=condition.skill,
+        noun="questions" if settings.asks_questions else "claims",
     )
 
 

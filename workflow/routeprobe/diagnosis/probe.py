@@ -14,6 +14,7 @@ from routeprobe.stats.ridge import PENALTIES, Ridge
 
 _ROUNDING = 1e-5  # Float32 states that should be equal differ by less than this share of their size.
 _TIE = 1e-7
+_MOST_ROWS, _NEARLY_ALL = 512, 0.999
 
 
 class Targets(NamedTuple):
@@ -67,6 +68,16 @@ def better_of(first: Fit, second: Fit) -> Fit:
     """Return, for each sign vector and set, the fit with the smaller error on the training sets."""
     is_second = second.error < first.error
     return Fit(np.minimum(first.error, second.error), np.where(is_second, second.accuracy, first.accuracy))
+
+
+def directions(states: np.ndarray) -> int:
+    """Return how many principal directions hold nearly all the variance of standardised states, (..., width)."""
+    rows = states.reshape(-1, states.shape[-1])
+    products = _products(np.random.default_rng(0).permutation(rows)[:_MOST_ROWS])
+    if products is None:
+        return 0
+    variances = np.linalg.eigvalsh(products)[::-1]
+    return 1 + int((np.cumsum(variances) < _NEARLY_ALL * variances.sum()).sum())
 
 
 class _Split:

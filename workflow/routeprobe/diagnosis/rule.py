@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routeprobe.diagnosis.resampling import Resampler
-from routeprobe.diagnosis.stages import STAGES, Stages
+from routeprobe.diagnosis.stages import STAGES, Stage, Stages
 from routeprobe.stats.sign_flips import ALPHA
 
 FAULTS = {
@@ -79,9 +79,13 @@ def diagnose(stages: Stages, resamples: int = 2000, seed: int = 0) -> Finding:
     return Finding(INCONCLUSIVE, None, drops, _sets_needed(stages, rivals, resampler))
 
 
+def above_chance(stage: Stage) -> np.ndarray:
+    """Return the accuracies by set, lifted to chance if their mean is under it, which loses no more."""
+    return stage.by_set + max(_CHANCE - stage.accuracy, 0)
+
+
 def _drops(stages: Stages, resampler: Resampler) -> list[Drop]:
-    # Being wrong more often than chance loses no more than being at chance.
-    levels = {name: stage.by_set + max(_CHANCE - stage.accuracy, 0) for name, stage in stages.measured.items()}
+    levels = {name: above_chance(stage) for name, stage in stages.measured.items()}
     names, drops = list(levels), []
     for place, name in enumerate(names):
         # A stage that holds nothing has nothing to lose.

@@ -8,7 +8,7 @@ import numpy as np
 from routeprobe.core.errors import InputError
 from routeprobe.data.sets.counterbalance import MIN_SETS
 from routeprobe.diagnosis.measurements import Layers, SetMeasurements, arrange
-from routeprobe.diagnosis.probe import Targets, best_fit, better_of
+from routeprobe.diagnosis.probe import Targets, best_fit, better_of, directions
 from routeprobe.stats.cut_offs import are_best_cuts
 from routeprobe.stats.ridge import without_traces
 from routeprobe.stats.sign_flips import sign_vectors
@@ -40,6 +40,16 @@ class Stage(NamedTuple):
         return float(self.by_set.mean())
 
 
+class Output(NamedTuple):
+    """How well the values are read from the encoder's output or the projector's."""
+
+    mean: Stage
+    best: Stage
+    """From the mean or the grid, whichever does better on the training sets."""
+    directions: int
+    """How many directions hold nearly all that its cells vary by."""
+
+
 class Stages(NamedTuple):
     """All stages of one diagnosis."""
 
@@ -49,6 +59,8 @@ class Stages(NamedTuple):
     unparsed: float
     not_made: tuple[str, ...] = ()
     """A sentence for each absent stage, which says why."""
+    outputs: dict[str, Output] = {}
+    """By part. It is empty where `seen` was not made, or the file lacks those states."""
 
 
 def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: int = EXCHANGES) -> Stages:
@@ -64,7 +76,7 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     # The first vector leaves the sets as they are. A sign of -1 exchanges a set's tables, and so flips its labels.
     signs = sign_vectors(count, seed, exchanges).astype(float)
 
-    scores, not_made = {}, []
+    scores, not_made, outputs = {}, [], {}
     if sets.image_mean is None:
         not_made.append("The stage Seen needs an image, and the evidence is text.")
     elif sets.values is None or not np.isfinite(sets.values).all():
@@ -74,6 +86,10 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     else:
         charts = (layer.reshape(2 * count, 2, -1).mean(axis=1) for layer in _layers(sets.image_mean, rows))
         scores["seen"] = best_fit(charts, tables, fold_of, signs).accuracy
+        for part, states in (sets.image_states(rows[:, ::2].ravel()) if sets.image_states else {}).items():
+            mean = best_fit([states[:, 0]], tables, fold_of, signs)
+            grid = best_fit([states[:, 1:].reshape(len(states), -1)], tables, fold_of, signs)
+            outputs[part] = Output(_stage(mean.accuracy), _stage(better_of(mean, grid).accuracy), directions(states))
     labels = Targets(_SIDES, np.zeros((count, 1)), np.ones((count, 1)))
     last = best_fit(map(without_traces, _layers(sets.last, rows)), labels, fold_of, signs)
     text = best_fit(_layers(sets.text_mean, rows), labels, fold_of, signs)
@@ -86,7 +102,7 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     said = np.select([answers == 1, answers == 0], [1, -1], 0)
     scores["answered"] = 0.5 + 0.5 * signs * (said * _SIDES).mean(axis=1)
     measured = {name: _stage(score) for name, score in scores.items()}
-    return Stages(measured, count, float((said == 0).mean()), tuple(not_made))
+    return Stages(measured, count, float((said == 0).mean()), tuple(not_made), outputs)
 
 
 def _stage(scores: np.ndarray) -> Stage:

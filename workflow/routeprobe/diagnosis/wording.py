@@ -7,6 +7,7 @@ from typing import Any
 from routeprobe.data.sets.counterbalance import MIN_SETS
 from routeprobe.diagnosis.measurements import MAX_SETS
 from routeprobe.diagnosis.origin import OWN, Origin
+from routeprobe.diagnosis.parts import DECODER, ENCODER, PROJECTOR, Part
 from routeprobe.diagnosis.rule import HIGH, INCONCLUSIVE, PROBED, USED, Drop, Finding
 from routeprobe.diagnosis.stages import Stages
 from routeprobe.store.responses import MANY_UNPARSED
@@ -17,18 +18,45 @@ GIVE_SETS = (
     "To diagnose the study's own claims, give each group two pieces of evidence and two opposite claims, with the "
     "labels crossed."
 )
-_REPAIR = "Set interventions.repair to true to try the repairs that need no training."
+STORED_WITHOUT_IMAGE_STATES = (
+    "The part is not named, as this file was stored without the encoder's and the projector's outputs. Set "
+    "diagnosis.add_image_states to true and run again with the weights: only the images are encoded again."
+)
+NO_IMAGE_SITES = "The part is not named, as routeprobe does not know where this model's encoder and projector end."
+_REPAIR = " Set interventions.repair to true to try the repairs that need no training."
 _NEXT = {
     "seen": "try a larger image size, a chart with fewer values, or another image encoder.",
     "computed": "ask the model to write out the values before it answers, or give it the table as text.",
-    "routed": f"try a prompt that ends with the claim, and find the unused route by attention knockout. {_REPAIR}",
-    "preferred": f"try other answer words, or worked examples in the prompt. {_REPAIR}",
-    "answered": f"read the responses, and answer from the margin with a cut-off fitted on labelled claims. {_REPAIR}",
+    "routed": f"try a prompt that ends with the claim, and find the unused route by attention knockout.{_REPAIR}",
+    "preferred": f"try other answer words, or worked examples in the prompt.{_REPAIR}",
+    "answered": f"read the responses, and answer from the margin with a cut-off fitted on labelled claims.{_REPAIR}",
 }
-_NEXT_IF_UNPARSED = "read the responses, then set the answer words to the model's own or allow it more new tokens."
+_NEXT_WITH_QUESTIONS = _NEXT | {
+    "routed": "try a prompt that ends with the question.",
+    "preferred": "try worked examples in the prompt.",
+    "answered": "read the responses, which may lean to yes or to no whatever is asked.",
+}
+_NEXT_BY_PART = {
+    ENCODER: _NEXT["seen"],
+    PROJECTOR: "check that the projector's weights were loaded and trained, and tune or replace it. The encoder "
+    "already holds the values.",
+}
+_NEXT_IF_IN_TOKENS = {
+    "seen": "ask the model to write out the values, which shows whether it reads them. They are in its image tokens.",
+    "computed": f"{_NEXT['computed']} If it can't write them out, tune the projector and then the decoder.",
+}
+_LOST_IN = {
+    ENCODER: "A probe does not find the values even in the image encoder's output.",
+    PROJECTOR: "The image encoder holds the values, and the projector loses them.",
+    DECODER: "The values pass the image encoder and the projector, so the loss is in the decoder.",
+}
+_NEXT_IF_UNPARSED = {
+    "claims": "read the responses, then set the answer words to the model's own or allow it more new tokens.",
+    "questions": "read the responses. The model may not answer with yes or no, or may need more new tokens.",
+}
 _PLAIN = {
     "not seen": "the model seems not to see the values, which a probe could not read reliably from its image tokens",
-    "seen but not computed": "the model sees the values, but seems not to compare them with the claim",
+    "seen but not computed": "the model sees the values, but seems not to work the answer out from them",
     "computed but not routed": "the model works out the answer, but much of it does not reach the point of reply",
     "routed but not preferred": "at least part of the answer reaches the point of reply, but the model does not use it",
     "preferred but not said": "the model leans towards the right answer, but does not say it",
@@ -61,10 +89,30 @@ def reason(finding: Finding, stages: Stages, origin: Origin) -> str:
     return " ".join(sentences)
 
 
-def next_step(finding: Finding, stages: Stages, origin: Origin) -> str:
+def part_reason(part: Part, finding: Finding, stages: Stages) -> str:
+    """Return the figures behind `lost_in`, as sentences that follow the reason, or nothing where it adds nothing."""
+    if not stages.outputs or finding.diagnosis == USED:
+        return ""
+    encoder, projector = stages.outputs[ENCODER], stages.outputs[PROJECTOR]
+    said = f" The values' probe scores {encoder.best.accuracy:.0%} on the encoder's output and "
+    said += f"{projector.best.accuracy:.0%} on the projector's."
+    if part.is_narrowed:
+        return (
+            f"{said} But the projector narrows the tokens from {encoder.directions} directions to "
+            f"{projector.directions}, and on their mean the score falls from {encoder.mean.accuracy:.0%} to "
+            f"{projector.mean.accuracy:.0%}."
+        )
+    if not part.lost_in and part.reaches_decoder and finding.named and finding.named.into == "computed":
+        return f"{said} Probes can't tell whether the projector's tokens are unreadable or the decoder is at fault."
+    return said
+
+
+def next_step(finding: Finding, part: Part, stages: Stages, origin: Origin) -> str:
     """Return what to try next on these sets."""
-    advice = f"For {origin.name}, {_advice(finding, stages)}"
-    return advice if origin.kind == OWN else f"{advice} {GIVE_SETS}"
+    advice = f"For {origin.name}, {_NEXT_BY_PART.get(part.lost_in) or _advice(finding, part, stages, origin)}"
+    if part.lost_in == DECODER:
+        advice += " The encoder and the projector need no change."
+    return f"{advice} {GIVE_SETS}" if origin.kind != OWN and origin.noun == "claims" else advice
 
 
 def plain_statement(row: Mapping[str, Any], origin: Origin) -> str:
@@ -78,15 +126,21 @@ def plain_statement(row: Mapping[str, Any], origin: Origin) -> str:
     plain = _PLAIN[row["diagnosis"]]
     if row["diagnosis"] == INCONCLUSIVE and row["computed_high"] < HIGH and row["answered_high"] < HIGH:
         plain = "the model often fails to work out the answer, and it is not shown at which step"
-    return f"On {origin.phrase}, {plain}; {score}. {origin.caution}".rstrip()
+    sentences = f"On {origin.phrase}, {plain}; {score}.", _LOST_IN.get(row["lost_in"]), origin.caution
+    return " ".join(filter(None, sentences))
 
 
-def _advice(finding: Finding, stages: Stages) -> str:
+def _advice(finding: Finding, part: Part, stages: Stages, origin: Origin) -> str:
     if finding.named:
-        is_unread = finding.named.into == "answered" and stages.unparsed > MANY_UNPARSED
-        return _NEXT_IF_UNPARSED if is_unread else _NEXT[finding.named.into]
+        if (stage := finding.named.into) == "answered" and stages.unparsed > MANY_UNPARSED:
+            return _NEXT_IF_UNPARSED[origin.noun]
+        if part.reaches_decoder and stage in _NEXT_IF_IN_TOKENS:
+            return _NEXT_IF_IN_TOKENS[stage]
+        return (_NEXT if origin.noun == "claims" else _NEXT_WITH_QUESTIONS)[stage]
     if finding.diagnosis == USED:
-        return "there is nothing to mend; try larger charts or harder claims."
+        return "there is nothing to mend; try larger charts" + (
+            " or harder claims." if origin.noun == "claims" else "."
+        )
     if finding.sets_needed and finding.sets_needed <= MAX_SETS:
         return f"about {finding.sets_needed} sets should settle it, if the accuracies stay as they are."
     if finding.drops and finding.drops[0].skipped == "seen":

@@ -20,6 +20,7 @@ from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX
 from routeprobe.store.activations import MeasuredRows, Measurements, have_same_weights, open_activations, read_row
+from routeprobe.store.image_states import States, places_in, read_states
 from routeprobe.store.made_with import MADE_WITH, row_records
 from routeprobe.store.merged_adapters import has_wrong_adapter
 from routeprobe.store.responses import FOLLOW_UP_MARGIN
@@ -51,6 +52,7 @@ class Reusable:
         self.responses: dict[int, tuple[Path, int]] = {}
         self.follow_ups: dict[tuple[int, str], Measurements] = {}
         """By row and by the response that it followed."""
+        self._images: dict[str, tuple[Path, int]] = {}
         self._rows: dict[Seen, list[int]] = {}
         for row, one in enumerate(seen):
             self._rows.setdefault(one, []).append(row)
@@ -71,7 +73,17 @@ class Reusable:
                         if source == path:
                             yield [row], read_row(file, place, fields) | {f"{MADE_WITH}/{part}": records[[place]]}
 
+    def image_states(self, image_digest: str) -> States | None:
+        """The encoder's and the projector's pooled outputs for the image with this hash, if a file holds them."""
+        if image_digest not in self._images:
+            return None
+        path, place = self._images[image_digest]
+        with open_activations(path) as file:
+            return read_states(file, place)
+
     def _look_in(self, path: Path, file: h5py.File) -> None:
+        if "hidden" not in file:  # Sets that were not run.
+            return
         theirs, ours = file.attrs, self._attributes
         is_alike = all(theirs.get(name, 1) == ours[name] for name in ("dtype", "method"))
         if not (is_alike and have_same_weights(theirs, ours)) or has_wrong_adapter(theirs):
@@ -87,6 +99,7 @@ class Reusable:
             for first, further in zip(_texts(file, "image"), _texts(file, "further_images"), strict=True)
         ]
         digests = {name: self._image_digest(file, name) for name in set(chain(*images))}
+        self._images |= {digests[name]: (path, place) for name, place in places_in(file).items()}
         forced = list(zip(_texts(file, "answer"), _texts(file, "foil"), strict=True))
         columns = zip(_texts(file, "prompt"), images, self._usable_responses(file), strict=True)
         follow_ups = self._usable_follow_ups(file)

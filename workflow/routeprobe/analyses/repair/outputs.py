@@ -15,7 +15,7 @@ from routeprobe.analyses.repair.agreement import agreement
 from routeprobe.analyses.repair.scores import chosen_in, method_rows
 from routeprobe.causal.trials import Trials
 from routeprobe.causal.versions import code_identity
-from routeprobe.config.conditions import Condition, Role, shape_name
+from routeprobe.config.conditions import DEFAULT_SKILL, Condition, Role, shape_name
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.outputs.columns import FORMAT, INTERVALS, Column, named, p_value, points, ranged
@@ -78,17 +78,20 @@ class RepairSearch(Intervention):
                 assert format is not None
                 names, charts = {"model": model, "format": format.name, "claims": OWN}, _OWN_CHARTS
                 if shape:
-                    origin = drawn_origin(results, results[model, Condition.of(format)], claims)
-                    names["claims"] = _sets(shape_name(shape))
-                    charts = {"charts": origin.phrase, "charts_label": f"{origin.name} ({shape_name(shape)})"}
+                    origin = drawn_origin(
+                        results, results[model, Condition.of(format)].claims, conditions[name], claims
+                    )
+                    size = _size(shape_name(shape), origin.skill)
+                    names["claims"] = f"{size} sets"
+                    charts = {"charts": origin.phrase, "charts_label": f"{origin.name} ({size})"}
                 yield from (names | row | charts for row in method_rows(results, claims))
 
 
 REPAIRS = RepairSearch()
 
 
-def _sets(shape: str) -> str:
-    return f"{shape} sets"
+def _size(shape: str, skill: str) -> str:
+    return shape if skill == DEFAULT_SKILL else f"{shape} {skill}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +116,7 @@ def findings(results: Results) -> Iterator[Finding]:
     diagnoses = {}
     if results.settings.diagnosis.enabled:
         for row in results.table(diagnosis.rows).dropna(subset="answered").to_dict("records"):
-            claims = OWN if row["origin"] == OWN else _sets(row["shape"])
+            claims = OWN if row["origin"] == OWN else f"{_size(row['shape'], row['skill'])} sets"
             diagnoses[row["model"], row["format"], claims] = row["diagnosis"]
     for model, part in results.table(REPAIRS.rows).groupby("model", sort=False):
         said = {
