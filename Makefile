@@ -1,19 +1,39 @@
-PYTHON ?= python3.11
+# By default, whichever supported Python is there.
+PYTHON ?=
+# uv installs where it is on the PATH. `make UV=` uses pip.
+UV ?= $(shell command -v uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # The oldest version that pyproject.toml allows.
 SNAKEMAKE ?= $(shell sed -n 's/.*"snakemake>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
-.PHONY: install demo test test-gpu test-slurm test-install test-snakemake lint bench schema
+# uv reads none of pip's settings, so pip takes over where uv reaches no index.
+install_packages = $(if $(UV),"$(UV)" pip install --python $(BIN)/python $(1) || )$(BIN)/python -m pip install --no-compile $(1)
+# pip would compile on one core, and the libraries' own tests too. A few of their files are for another Python.
+define install_routeprobe
+$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib || true
+$(BIN)/python -m pip install --no-deps --no-build-isolation --editable .
+endef
+
+.PHONY: install install-light demo test test-gpu test-slurm test-install test-snakemake lint bench schema
 
 install: $(INSTALLED)
 
-$(INSTALLED): envs/requirements.txt pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --requirement envs/requirements.txt
-	$(BIN)/python -m pip install --no-deps --no-build-isolation --editable .
+$(BIN)/pip:
+	@test -x $(BIN)/python || { python=$$(sh envs/find_python.sh $(if $(PYTHON),"$(PYTHON)")) && "$$python" -m venv .venv; }
+	@test -x $@ || $(BIN)/python -m ensurepip --default-pip
+
+$(INSTALLED): envs/requirements.txt pyproject.toml | $(BIN)/pip
+	$(call install_packages,--requirement envs/requirements.txt)
+	$(install_routeprobe)
 	touch $@
+
+# Without torch: for logs, served models and stored activations. `make install` adds the rest.
+install-light: | $(BIN)/pip
+	$(BIN)/python envs/without_torch.py > .venv/light.txt
+	$(call install_packages,--constraint envs/requirements.txt --requirement .venv/light.txt hatchling editables)
+	$(install_routeprobe)
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --profile profiles/demo

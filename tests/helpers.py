@@ -2,11 +2,10 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+import warm_snakemake
 import yaml
 
 from routeprobe import open_activations
@@ -152,30 +151,13 @@ def custom(path, claims, **more):
     return {"source": "custom", "path": str(write_json(path, claims)), **more}
 
 
-def snakemake(folder, *arguments, check=True, environment=None):
+def snakemake(folder, *arguments, check=True):
     """Run in a copy of the checkout, or against this one, and give all that was printed."""
     snakefile = [] if (folder / "Snakefile").exists() else ["--snakefile", ROOT / "Snakefile"]
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "snakemake",
-            *snakefile,
-            "--cores",
-            "2",
-            "--max-threads",
-            "1",
-            "-p",
-            *map(str, arguments),
-        ],
-        cwd=folder,
-        env=os.environ | {"HF_HUB_OFFLINE": "1"} | (environment or {}),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert (done.returncode == 0) == check, done.stdout[-4000:]
-    return done.stdout
+    words = list(map(str, [*snakefile, "--cores", "2", "--max-threads", "1", "-p", *arguments]))
+    status, printed = warm_snakemake.run(words, folder, os.environ | {"HF_HUB_OFFLINE": "1"})
+    assert (status == 0) == check, printed[-4000:]
+    return printed
 
 
 def jobs_in(printed):

@@ -15,7 +15,11 @@ from routeprobe.commands.run import snakemake_arguments
     [
         ("routeprobe.cli", "numpy pydantic snakemake"),
         ("routeprobe.plan.wiring", "torch pandas matplotlib sklearn"),
-        ("routeprobe.job, routeprobe.probe.layers, routeprobe.probe.permutations", "torch pandas matplotlib sklearn"),
+        ("routeprobe.job.client", "numpy pydantic"),
+        (
+            "routeprobe.job.server, routeprobe.probe.layers, routeprobe.probe.permutations",
+            "torch pandas matplotlib sklearn",
+        ),
         ("routeprobe.extract.tasks", "torch pandas"),
         ("routeprobe.report.publish", "numpy h5py"),
         ("routeprobe.report.page", "torch"),
@@ -31,7 +35,7 @@ def test_no_stage_imports_the_planner():
     users = {
         path.relative_to(package).parts[0] for path in package.rglob("*.py") if "routeprobe.plan" in path.read_text()
     }
-    assert users == {"plan", "commands", "job.py"}
+    assert users == {"plan", "commands", "job"}
 
 
 def test_version():

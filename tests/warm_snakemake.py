@@ -1,0 +1,58 @@
+"""Real runs of Snakemake, each forked from one process that has imported its libraries. That halves a dry run.
+
+The package is not among them, so a copy of the checkout runs its own code.
+"""
+
+import atexit
+import gc
+import json
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from importlib import import_module
+
+LIBRARIES = "snakemake.cli snakemake.workflow h5py jinja2 filelock pydantic PIL.Image scipy.linalg scipy.special"
+
+
+def run(arguments, folder, variables):
+    """The exit status of `python -m snakemake`, and all that it printed."""
+    with tempfile.NamedTemporaryFile("w+") as printed:
+        parent = _parent()
+        print(json.dumps([arguments, str(folder), variables, printed.name]), file=parent.stdin, flush=True)
+        return int(parent.stdout.readline()), printed.read()
+
+
+@cache
+def _parent():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    parent = subprocess.Popen([sys.executable, "-P", __file__], **pipes)
+    atexit.register(parent.communicate)
+    return parent
+
+
+def _fork_for_each_request():
+    """Return only in a fork, with its request."""
+    for line in sys.stdin:
+        if (child := os.fork()) == 0:
+            return json.loads(line)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    sys.exit()
+
+
+if __name__ == "__main__":
+    gc.disable()
+    for library in LIBRARIES.split():
+        import_module(library)
+    gc.freeze()
+    gc.enable()
+    sys.argv[1:], folder, variables, printed = _fork_for_each_request()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    os.dup2(os.open(printed, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
+    runpy.run_module("snakemake", run_name="__main__", alter_sys=True)
