@@ -115,7 +115,8 @@ def _check_model(
                 ]
                 lengths = checked_lengths(run, checkpoint, encoder, prompts)[: len(prompts) // len(run.shown)]
         except InputError as error:
-            raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
+            if not run.is_on_question_sets:  # The job leaves out such sets, and the report says why.
+                raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
         workloads[run.path] = Workload(width, parameters, size, lengths)
     return workloads
 

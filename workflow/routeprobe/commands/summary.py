@@ -19,9 +19,7 @@ def summarize(plan: Plan) -> Iterator[str]:
         yield "The dataset is not on this machine, so its claims and prompts were not checked."
     else:
         yield from (_questions if plan.settings.asks_questions else _claims)(plan.settings, plan.dataset)
-    if plan.settings.asks_questions:
-        yield "The diagnosis needs claims, so a study of questions has none."
-    elif plan.settings.local_models:
+    if plan.settings.local_models or plan.settings.asks_questions:
         yield from forecast(plan.settings, plan.dataset)
     if served := plan.settings.served_models:
         yield f"Whatever needs states leaves out the served models: {', '.join(served)}."
