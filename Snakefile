@@ -3,8 +3,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(str(workflow.current_basedir), "workflow")))
 
+from routeprobe.core.garbage import collect_rarely
+
+collect_rarely()
+
 from routeprobe.config.parse import settings_files
 from routeprobe.core import layout
+from routeprobe.job.launch import KEEP_MEMORY, forget_server, launch_server
 from routeprobe.plan.public import TARGETS
 from routeprobe.plan.wiring import growing, wire
 
@@ -15,6 +20,7 @@ for path in settings_files():
 
 # The plan, which knows each job's files. It is made when the first input function asks for it.
 study = wire(workflow, config)
+forget_server()
 
 # Every job runs one task of the package. Its log starts with the command, to run it again by hand.
 RUN = "echo {params.command:q} > {log:q}; {params.command} 2>&1 | tee -a {log:q}"
@@ -59,3 +65,4 @@ include: "workflow/rules/report.smk"
 
 onstart:
     study.lock_output()
+    launch_server()

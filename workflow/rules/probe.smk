@@ -22,8 +22,7 @@ rule gram:
     message:
         "Computing the Gram matrices of {wildcards.model} on {wildcards.condition}"
     shell:
-        # By default glibc returns each layer's arrays to the kernel, and faults them in again for the next.
-        "export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456; " + RUN
+        "".join(f"export {name}={value}; " for name, value in KEEP_MEMORY.items()) + RUN
 
 
 job = study.job(layout.CROSS_GRAMS)

@@ -1,1 +1,1 @@
-"""From settings to jobs. Only the Snakefile, the commands and job.py import this; no stage does."""
+"""From settings to jobs. Only the Snakefile, the commands and job/ import this; no stage does."""
