@@ -1,17 +1,15 @@
 """The claim browser of a large study in Chromium, beside that of a small one."""
 
 import json
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from tests import chromium, tiny_models
 
+from benchmarks.browser_answers import answers, wait_after
 from benchmarks.harness import Bench, claim_records, require, snakemake
 
 TEXTS = ("markdown", "csv", "latex")
-# A section holds only its heading until its details are loaded.
-IS_DRAWN = "document.querySelector('.heat, #absence:not(:empty)') && !document.querySelector('h3:last-child')"
 
 
 def browser(bench: Bench) -> Iterator[str]:
@@ -21,6 +19,7 @@ def browser(bench: Bench) -> Iterator[str]:
         page = _make_page(bench.scratch / f"browser-{count}", model, count)
         waits = ", ".join(f"{action} {seconds:.2f} s" for action, seconds in _waits(page, count).items())
         yield f"{count} claims x 5 formats: {page.stat().st_size / 1e6:.1f} MB; {waits}"
+    yield from answers(bench)
 
 
 def _make_page(folder: Path, model: Path, count: int) -> Path:
@@ -45,8 +44,7 @@ def _make_page(folder: Path, model: Path, count: int) -> Path:
 
 
 def _waits(path: Path, count: int) -> dict[str, float]:
-    """Wall time from each action until the list, and the whole of any open claim, are on the screen."""
-    waits = {}
+    """The wait after each action."""
     with chromium.launched() as launched, chromium.new_page(launched) as page:
         actions = {
             "open": lambda: page.goto(path.as_uri()),
@@ -55,11 +53,6 @@ def _waits(path: Path, count: int) -> dict[str, float]:
             # Words that no claim holds make the search read every text to its end, alone and then gathered.
             "search": lambda: page.fill("#search", "no such words"),
         }
-        for name, action in actions.items():
-            start = time.perf_counter()
-            action()
-            page.wait_for_function(IS_DRAWN)
-            page.evaluate("new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))")
-            waits[name] = time.perf_counter() - start
+        waits = {name: wait_after(page, action) for name, action in actions.items()}
         require(page.inner_text("#count").endswith(f"of {count} claims"), "the page lacks claims")
     return waits

@@ -11,7 +11,15 @@ from routeprobe.core import layout
 from routeprobe.core.archives import read_files, write_files
 from routeprobe.core.task import Task
 from routeprobe.data.prepare import prepared_dataset
-from routeprobe.outputs.sections import DIAGNOSIS, QUESTION_COMPARISON, QUESTION_RESULT, RESULT, SECTIONS
+from routeprobe.outputs.sections import (
+    DIAGNOSIS,
+    ERRORS,
+    QUESTION_COMPARISON,
+    QUESTION_ERRORS,
+    QUESTION_RESULT,
+    RESULT,
+    SECTIONS,
+)
 from routeprobe.outputs.templates import render
 from routeprobe.report.analyse import PAGE_PART
 from routeprobe.report.publish import SUMMARY
@@ -56,6 +64,9 @@ class Page(Task):
         notices = [notice for part in parts.values() for notice in part["result_notices"]] + self._dataset_notes()
         asks_questions = self.settings.asks_questions
         result = parts.pop((QUESTION_RESULT if asks_questions else RESULT).name)
+        if budget := parts.pop(QUESTION_ERRORS.name, None):
+            result |= {name: budget[name] + result[name] for name in ("findings", "blocks", "unshown")}
+            notices = budget["notices"] + notices
         title, data = result["heading"] if asks_questions else self._title(provenance[0]), self._data_name()
         page = render(
             Path(__file__).with_name("page.html"),
@@ -72,6 +83,7 @@ class Page(Task):
             table_only=layout.TABLE_ONLY if self._lists_table_only() else "",
             downloads={path: _data_url(kind, files[path]) for path in files if (kind := _embedded_type(path, files))},
             picture=lambda path: _data_url("image/png", files[path]),
+            pieces=_pieces,
             glossary=Glossary(QUESTION_TERMS if asks_questions else TERMS),
             provenance=provenance,
             settings=self.settings,
@@ -117,13 +129,22 @@ class Page(Task):
         return _SOURCES.get(dataset.source) or PurePath(dataset.path or dataset.source).name
 
     def _summary(self, title: str, result: Row, parts: dict[str, Row], notices: list[str]) -> Iterator[str]:
-        """Yield the lines of the page's first screen and, for the study itself, those of its main finding."""
+        """Yield the lines of the page's first screen and, for the study itself, those of its main findings."""
         yield ""
         yield f"Result of {title}" if self.variant == MAIN else f"Result of the variant {self.variant}: {title}"
         yield from _as_lines(result["findings"], notices)
-        part = parts.get(DIAGNOSIS.name) or parts.get(QUESTION_COMPARISON.name)
-        if self.variant == MAIN and part:
-            yield from ("", part["heading"], *_as_lines(part["findings"], part["notices"]))
+        for name, part in parts.items():
+            if self.variant == MAIN and name in (ERRORS.name, DIAGNOSIS.name, QUESTION_COMPARISON.name):
+                yield from ("", part["heading"], *_as_lines(part["findings"], part["notices"]))
+
+
+def _pieces(finding: Row) -> Iterator[tuple[str, str | None]]:
+    """Yield the parts of a finding's statement, each with the address that it leads to, if any."""
+    rest = finding["statement"]
+    for phrase, address in finding["links"]:
+        before, found, rest = rest.partition(phrase)
+        yield from ((before, None), (found, address))
+    yield rest, None
 
 
 def _as_lines(findings: list[Row], notices: list[str]) -> Iterator[str]:

@@ -145,12 +145,18 @@ TERMS = (
     Term("Cosine similarity", r"cosine", "1 where two vectors point the same way, and 0 where they are unrelated."),
     Term("Twin", r"twins?", "The other piece of evidence for the same claim, under which its label is the opposite."),
     Term("Steering", r"steering", "Adding a vector to the hidden states while the model runs."),
+    Term(
+        "Trial",
+        r"trials?",
+        "Asking the model again with one thing changed, such as the true table in place of the image. A wrong answer's "
+        "trials give its cause.",
+    ),
     Term("Variant", r"variants?", "The same study with some settings changed."),
     Term("Slice", r"slices?", "The claims that have one value in a column of the claims file."),
 )
 _FOR_QUESTIONS_TOO = (
     *("Format", "Layer", "Pooling", "Holm p", "Logit", "Nat", "Output head", "Reference format"),
-    *("Attention", "Attention sink", "Gini and CV", "Variant"),
+    *("Attention", "Attention sink", "Gini and CV", "Trial", "Variant"),
 )
 QUESTION_TERMS = (
     Term(

@@ -6,8 +6,8 @@ function received(name, details) {
   files.get(name).resolve(details);
 }
 
-async function loadDetails({ cell, row }) {
-  const name = `${index.cells.indexOf(cell)}-${Math.floor(row / index.perFile)}`;
+async function loadDetails(prefix, { cell, row }) {
+  const name = `${prefix}${index.cells.indexOf(cell)}-${Math.floor(row / index.perFile)}`;
   if (!files.has(name)) {
     const file = {};
     file.promise = new Promise((resolve, reject) => Object.assign(file, { resolve, reject }));
@@ -19,13 +19,21 @@ async function loadDetails({ cell, row }) {
   return (await files.get(name).promise)[row % index.perFile];
 }
 
-// A result's section. What stands below the heading comes from `parts`, once the details are loaded.
-function sectionOf(result, heading, parts) {
-  const section = make("section", {}, make("h3", {}, ...heading));
-  loadDetails(result).then(
-    (details) => section.append(parts(details)),
-    () => section.append(make("p", { class: "notice" }, "The folder claims/ has to lie beside this page.")));
-  return section;
+// Add to the element what `parts` makes of the result's details, which are in the files whose names have this prefix.
+function fillWhenLoaded(element, prefix, result, parts) {
+  element.ariaBusy = "true";
+  loadDetails(prefix, result)
+    .then(parts, () => [make("p", { class: "notice" }, "The folder claims/ has to lie beside this page.")])
+    .then((children) => {
+      element.append(...children.filter(Boolean));
+      element.ariaBusy = null;
+    });
+  return element;
+}
+
+// A result's section. What stands below the heading and the `lead` comes from `parts`, once the details are loaded.
+function sectionOf(result, heading, lead, parts) {
+  return fillWhenLoaded(make("section", {}, make("h3", {}, ...heading), ...lead), "", result, parts);
 }
 
 // Columns that stand side by side where there is room. Each is a list of elements, and an empty one is left out.

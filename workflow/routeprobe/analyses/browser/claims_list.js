@@ -27,6 +27,9 @@ const kind = {
   columnsLabel: "Columns of your claims file",
   choices: [
     namedFilter("outcome", "Answer", OUTCOMES),
+    ...contrastFilters(),
+    ...causeFilters(),
+    ...HAS_CAUSES ? [valueFilter("skill", "Skill", (claim) => claim.skill)] : [],
     namedFilter("contest", "Probe", CONTESTS),
     choice("pooling", "Probe reads", [["mean", index.poolings.mean], ...Object.entries(index.poolings)]),
   ],
@@ -46,6 +49,12 @@ const kind = {
     ];
   },
   summary: ({ claim, model }) => [`label ${claim.label} · `, make("span", { class: model }, `answer ${model}`)],
+  saved: {
+    label: ({ claim }) => claim.label,
+    answer: ({ cell, row }) => cell.answer[row],
+    is_right: ({ model }) => model === "right",
+    ...HAS_CAUSES && { skill: ({ claim }) => claim.skill },
+  },
   lack: (cell) => `it lacks the format ${cell.label}`,
   content: claimContent,
 };

@@ -56,10 +56,10 @@ function probePart({ cell, row, probe }, scores, pooling, explains) {
 // Only the first section `explains` the terms.
 function claimSection(result, pooling, explains) {
   const { cell, row } = result, text = index.texts[cell.text[row]];
-  return sectionOf(result, [`${cell.label}: `, judged(cell.answer[row], result.model)], (details) => sides(
+  return sectionOf(result, [`${cell.label}: `, judged(cell.answer[row], result.model)], [causePart(result)], (details) => [sides(
     [ROLES[cell.role] && note(ROLES[cell.role]), details.image && claimPicture(details), text && make("pre", {}, text)],
     [...responsePart(result), ...answerPart(result, explains), ...marginPart(cell.margin[row], index.words, index.labels, explains),
-      ...probePart(result, details.scores, pooling, explains), promptPart(details)]));
+      ...probePart(result, details.scores, pooling, explains), promptPart(details)]), trialsPart(result, explains)]);
 }
 
 function claimContent(place, view) {

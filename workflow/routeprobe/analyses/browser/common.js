@@ -8,6 +8,7 @@
 //   searched(result)            further texts for the search
 //   tally(results)              lines of counts
 //   summary(result)             what a list item says after the id
+//   saved                       by name, the saved file's further columns, as functions of a result
 //   lack(cell)                  why the cell has no result for a claim
 //   content(place, view)        the elements of an open claim, below its heading
 const index = JSON.parse(document.getElementById("index").textContent);
@@ -37,5 +38,6 @@ function folded(title, ...children) {
 function resultOf(place, cell, view) {
   const claim = index.claims[place], row = cell.rows[place];
   if (row === null) return null;
-  return { place, claim, cell, row, isCutOff: cell.isCutOff[row], ...kind.judge(claim, cell, row, view) };
+  const explained = explainedAt(cell, row);
+  return { place, claim, cell, row, explained, cause: explained?.cause, isCutOff: cell.isCutOff[row], ...kind.judge(claim, cell, row, view) };
 }

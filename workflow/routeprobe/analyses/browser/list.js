@@ -17,7 +17,7 @@ function matching(view) {
   const cell = cellOf(view), filters = CHOICES.filter(({ key, keeps }) => keeps && view[key] !== null);
   const kept = index.claims
     .map((_, place) => resultOf(place, cell, view))
-    .filter((result) => result && filters.every(({ key, keeps }) => keeps(result, view[key])));
+    .filter((result) => result && filters.every(({ key, keeps }) => keeps(result, view[key], view)));
   const patterns = view.search.split(/\s+/).filter(Boolean).map(wordPattern);
   const holdsAll = (text) => patterns.every((pattern) => pattern.test(text));
   const results = kept.filter((result) => searchedTexts(result).some(holdsAll));
@@ -35,13 +35,14 @@ function tally(results, field, values) {
   return values.map((value) => `${countOf(results, field, value)} ${value}`).join(", ");
 }
 
-function tallyLines(results, isGathered) {
+function tallyLines(view, results, isGathered) {
   const gathered = `No one text holds all the words, so they were gathered from a ${NOUN}'s several texts.`;
-  return [isGathered && gathered, ...kind.tally(results)].filter(Boolean);
+  return [isGathered && gathered, ...kind.tally(results), causeTally(results, cellOf(view))].filter(Boolean);
 }
 
 function listItem(result) {
-  const about = make("div", { class: "detail" }, `${result.claim.id} · `, ...kind.summary(result), result.isCutOff && ", cut off");
+  const about = make("div", { class: "detail" }, `${result.claim.id} · `, ...kind.summary(result), result.isCutOff && ", cut off",
+    result.cause && ` · ${result.cause}`);
   return make("li", {}, make("a", { "data-place": result.place }, result.claim.text.slice(0, 200), about));
 }
 
@@ -53,7 +54,8 @@ function showList(view, { results, isGathered }, openPlace) {
   const pages = Math.max(view.page, Math.ceil((openAt + 1) / index.perPage));
   const shown = results.slice(0, pages * index.perPage);
   byId("count").textContent = `${results.length} of ${cellOf(view).response.length} ${NOUN}s`;
-  byId("tally").replaceChildren(...tallyLines(results, isGathered).map((line) => make("div", {}, line)));
+  byId("tally").replaceChildren(...tallyLines(view, results, isGathered).map((line) => make("div", {}, line)));
+  byId("save").disabled = !results.length;
   byId("more").hidden = shown.length === results.length;
 
   // An unchanged list keeps its elements, and so the focus.

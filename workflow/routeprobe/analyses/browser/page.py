@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from routeprobe.analyses.browser.causes import causes_index, trial_details
 from routeprobe.analyses.browser.heat_maps import heat_key, heat_maps
 from routeprobe.analyses.predictions import zeroed_ties
 from routeprobe.config.conditions import Condition
@@ -14,7 +15,9 @@ from routeprobe.config.settings import Settings
 from routeprobe.outputs.kinds import Made, Output, Read
 from routeprobe.outputs.templates import render
 from routeprobe.results.base import Row
+from routeprobe.results.errors import explanations
 from routeprobe.store.activations import ClaimsView
+from routeprobe.trials.records import Explanations
 
 PAGE = "claims.html"
 IMAGES = "claims/images"
@@ -34,6 +37,7 @@ class Browser(Output[Read]):
     """All that the filters and the search need: `claims`, their own `columns`, and `cells`."""
     folder: Callable[[Read], Iterator[tuple[str, bytes]]]
     """The files in `claims/`, by their paths under `output`."""
+    explained: Callable[[Read], list[Explanations]] = explanations
 
     def paths(self, settings: Settings) -> list[str]:
         """The page alone, since the folder's files are not known before the claims are."""
@@ -43,9 +47,13 @@ class Browser(Output[Read]):
         """The page and every file of its folder."""
         shared = {"noun": self.noun, "heatKey": heat_key(), "perFile": CLAIMS_PER_FILE, "perPage": CLAIMS_PER_PAGE}
         # They are joined into one script, in this order, as a page that is opened from a file can't import modules.
-        scripts = ("common.js", "plots.js", *self.scripts, "view.js", "list.js", "claim.js", "start.js")
-        page = render(Path(__file__).with_name(PAGE), index=self.index(results) | shared, scripts=scripts)
-        return Made({PAGE: page.encode(), **dict(self.folder(results))})
+        before, after = ("common.js", "plots.js", "contrast.js", "causes.js"), ("view.js", "list.js", "claim.js")
+        scripts = (*before, *self.scripts, *after, "save.js", "start.js")
+        index, explained = self.index(results), self.explained(results)
+        index |= shared | causes_index(index, explained)
+        page = render(Path(__file__).with_name(PAGE), index=index, scripts=scripts)
+        trials = (_script(name, details) for name, details in trial_details(index, explained))
+        return Made({PAGE: page.encode(), **dict(self.folder(results)), **dict(trials)})
 
 
 def cell_summary(model: str, condition: Condition, answered: list[str], ids: list[str]) -> Row:
@@ -69,7 +77,11 @@ def detail_files(number: int, file: ClaimsView, own: Callable[[int], Row]) -> It
             {"prompt": prompts[row], "image": images[row], "heat": heat} | own(row)
             for row, heat in zip(rows, heat_maps(file, rows), strict=True)
         ]
-        yield f"claims/{name}.js", f"received({json.dumps(name)}, {json.dumps(details)});".encode()
+        yield _script(name, details)
+
+
+def _script(name: str, details: object) -> tuple[str, bytes]:
+    return f"claims/{name}.js", f"received({json.dumps(name)}, {json.dumps(details)});".encode()
 
 
 def shortened(scores: np.ndarray) -> list[float]:

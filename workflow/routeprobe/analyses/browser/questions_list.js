@@ -16,25 +16,6 @@ function verdict(cell, row, score) {
   return cell[score][row] ? "right" : "wrong";
 }
 
-// A cell by as much of its name as tells it from the others.
-function cellName(cell) {
-  const differs = (field) => index.cells.some((other) => other[field] !== cell[field]);
-  return [(differs("model") || !differs("format")) && cell.model, differs("format") && cell.label].filter(Boolean).join(", ");
-}
-
-// Keeps the questions that the view's cell and another both answered, one rightly and one wrongly by the view's score.
-function contrastFilter() {
-  const contrasts = new Map(index.cells.flatMap((other) => [["right", "wrong"], ["wrong", "right"]].map(([here, there]) =>
-    [`${there}:${other.model}:${other.format}`, { other, here, there }])));
-  const options = [...contrasts].map(([value, { other, here, there }]) =>
-    [value, `${here === "right" ? "Right" : "Wrong"} here, ${there} in ${cellName(other)}`]);
-  const keeps = ({ place, model, score }, value) => {
-    const { other, here, there } = contrasts.get(value), row = other.rows[place];
-    return model === here && row !== null && verdict(other, row, score) === there;
-  };
-  return { ...filter("other", "Compared", options, keeps), fits: (value, view) => contrasts.get(value)?.other !== cellOf(view) };
-}
-
 // The verdict by the view's score, or a plain word where the two scores differ.
 function outcomeWord({ model, difference }) {
   return make("span", { class: difference ? "differs" : model }, DIFFERENCES[difference] ?? model);
@@ -46,14 +27,15 @@ const kind = {
   choices: [
     choice("score", "Scored", Object.entries(SCORES)),
     namedFilter("outcome", "Answer", OUTCOMES),
-    ...index.cells.length > 1 ? [contrastFilter()] : [],
+    ...contrastFilters(),
+    ...causeFilters(),
     valueFilter("skill", "Skill", (question) => question.skill),
     valueFilter("type", "Answer type", (question) => question.type),
   ],
   judge(question, cell, row, { score }) {
     const rule = verdict(cell, row, "rule"), substance = verdict(cell, row, "substance");
     const difference = rule === substance ? null : rule === "right" ? "passes" : "form";
-    return { score, rule, substance, difference, model: verdict(cell, row, score) };
+    return { rule, substance, difference, model: verdict(cell, row, score) };
   },
   searched: ({ claim: { hint, answer, options, imageSources, table } }) =>
     [hint, answer, ...Object.values(options), ...imageSources, TABLE_TEXTS[table] ?? ""],
@@ -68,6 +50,12 @@ const kind = {
     ];
   },
   summary: (result) => [result.claim.formula && `${result.claim.skill} · `, outcomeWord(result)],
+  saved: {
+    answer: ({ claim }) => claim.answer,
+    is_right: ({ rule }) => rule === "right",
+    is_right_in_substance: ({ substance }) => substance === "right",
+    skill: ({ claim }) => claim.skill,
+  },
   lack: (cell) => `there is no answer to it from ${cellName(cell)}`,
   content: questionContent,
 };

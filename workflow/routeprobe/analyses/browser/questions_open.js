@@ -80,34 +80,44 @@ function shownPart(question, details) {
   return [...String(names) === String(question.images) ? [] : names.map((name) => picture(name)), note(`No heat map: ${why}.`)];
 }
 
+// What the view's own cell answered, and why that was wrong, so that both stand beside the question.
+function givenPart(result) {
+  if (!result) return [];
+  const response = result.cell.response[result.row].trim();
+  const given = response ? make("b", {}, response.length > 80 ? `${response.slice(0, 80)}…` : response) : "nothing";
+  return [make("p", { class: "given" }, `Given by ${cellName(result.cell)}: `, given, " (", outcomeWord(result), ")"), causePart(result)];
+}
+
 // A term is explained in the first section that has it.
-function answerSection(result, explainsScores, explainsMargin) {
+function answerSection(result, isOwn, explainsScores, explainsMargin) {
   const { cell, claim } = result, heading = [`${cell.model}, ${cell.label}: `, outcomeWord(result)];
   const scored = [...responsePart(result), ...scoresPart(result, explainsScores)];
+  const cause = !isOwn && causePart(result), trials = trialsPart(result, isOwn);
   if (cell.isLog) {
-    return make("section", {}, make("h3", {}, ...heading), ...scored,
+    return make("section", {}, make("h3", {}, ...heading), cause, ...scored, trials,
       note("Of a log, only the response is read. So there is no prompt, margin, lens or heat map, and a cut-off is not marked."));
   }
-  return sectionOf(result, heading, (details) => {
+  return sectionOf(result, heading, [cause, trials], (details) => {
     const { margin, answer, foil } = details, title = `Margin of “${answer}” against its foil, “${foil}”`;
     const said = [roleNote(cell, details), ...scored,
       ...marginPart(margin, [foil, answer], ["the foil", "the stated answer"], explainsMargin, title),
       explainsMargin && note("A foil is a wrong answer of the same type. The model may prefer a third answer to both."),
       promptPart(details)];
-    return sides(said, [...shownPart(claim, details), ...lensPart(details, explainsMargin)]);
+    return [sides(said, [...shownPart(claim, details), ...lensPart(details, explainsMargin)])];
   });
 }
 
 function questionContent(place, view) {
   const question = index.claims[place], results = resultsIn(index.cells, place, view);
-  const firstMeasured = results.find(({ cell }) => !cell.isLog);
+  const own = results.find(({ cell }) => cell === cellOf(view)), firstMeasured = results.find(({ cell }) => !cell.isLog);
   // Only a choice has options to turn, so others do not lack that.
   const lacking = index.cells.filter((cell) => cell.rows[place] === null && cell.role !== "turned");
   return [
     ...statedPart(question),
+    ...givenPart(own),
     facts(question, [["Answer type", question.type], ["Skill", question.skill]]),
     make("div", { class: "evidence" }, sides(chartPart(question), tablePart(question))),
-    ...results.map((result, n) => answerSection(result, n === 0, result === firstMeasured)),
+    ...results.map((result, n) => answerSection(result, result === own, n === 0, result === firstMeasured)),
     lacking.length > 0 && note(`There is no answer to this question from: ${lacking.map(cellName).join("; ")}.`),
   ].filter(Boolean);
 }

@@ -72,6 +72,7 @@ byId("filters").prepend(...STUDY_CHOICES.map(listBox));
 if (OWN_FILTERS.length) byId("filters").append(note(kind.columnsLabel), ...OWN_FILTERS.map(listBox));
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("search").oninput = (event) => narrow({ search: event.target.value }, "typing");
+byId("save").onclick = () => saveView(readAddress().view);
 byId("back").onclick = leaveClaim;
 byId("claim").onkeydown = (event) => {
   if (event.key === "Escape") leaveClaim();

@@ -41,7 +41,7 @@ def shares(results: QuestionResults, places: np.ndarray, marks: dict[str, np.nda
     bootstrap = results.bootstrap_of(places)
     row: Row = {"n": len(places), "groups": bootstrap.groups}
     for name, is_true in marks.items():
-        row |= _with_interval(name, bootstrap.share(is_true), is_true)
+        row |= with_interval(name, bootstrap.share(is_true), is_true)
     return row | not_made(_FEW_GROUPS if bootstrap.groups < MIN_GROUPS else "")
 
 
@@ -50,7 +50,8 @@ def accuracies(results: QuestionResults, answers: Answers, chosen: np.ndarray | 
     return shares(results, answers.places[chosen], {name: marks[chosen] for name, marks in _marks(answers).items()})
 
 
-def _with_interval(name: str, estimate: Estimate, values: np.ndarray) -> Row:
+def with_interval(name: str, estimate: Estimate, values: np.ndarray) -> Row:
+    """Return the columns of the mean of `values`, (answers,), with an interval that never has zero width."""
     columns = estimate.columns(name)
     if not estimate.not_made and values.min() == values.max():
         # Every resample is then the same. This is Clopper and Pearson's bound on the groups that could differ.
@@ -85,9 +86,9 @@ class Pairing(NamedTuple):
                 "measure": measure,
                 "n": len(places),
                 "groups": bootstrap.groups,
-                **_with_interval(self.first, estimates[0], first),
-                **_with_interval(self.second, estimates[1], second),
-                **_with_interval(self.difference, estimates[0] - estimates[1], first.astype(int) - second),
+                **with_interval(self.first, estimates[0], first),
+                **with_interval(self.second, estimates[1], second),
+                **with_interval(self.difference, estimates[0] - estimates[1], first.astype(int) - second),
                 **{name: test[name] for name in ("b", "c", "p")},
                 "p_holm": np.nan,
                 **not_made(_FEW_GROUPS if bootstrap.groups < MIN_GROUPS else ""),

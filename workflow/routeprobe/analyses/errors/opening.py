@@ -1,0 +1,120 @@
+"""The budget in words: a sentence for each model, what would gain most, and what a reader must know first."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from routeprobe.analyses.errors.links import address
+from routeprobe.analyses.errors.reliability import TRIED_CAUSES, cautions, chances, tried
+from routeprobe.analyses.errors.wording import WORDS, joined
+from routeprobe.core.errors import counted
+from routeprobe.outputs.columns import percent
+from routeprobe.outputs.kinds import Finding
+from routeprobe.results.base import BaseResults
+from routeprobe.results.errors import explanations
+from routeprobe.trials.records import Cause, Explanations, TrialName
+
+_MOST_REASONS = 3
+_ONLY_A_LOG = (
+    "A log shows only form. For the other causes, run its model, local or served, and name it in errors.stand_ins."
+)
+
+
+def findings(results: BaseResults) -> Iterator[Finding]:
+    """Yield a finding for each model. It is about its first format with an image, and has a line for each other."""
+    every = explanations(results)
+    for model in dict.fromkeys(found.model for found in every):
+        lead, *others = sorted((one for one in every if one.model == model), key=lambda one: not one.condition.image)
+        details = [*_most_to_gain(results, lead), *_why_unexplained(results, lead)]
+        details += [f"{other.condition.label}: {_sentence(results, other)}" for other in others]
+        links = [(phrase, address(**lead.names, cause=cause)) for cause, phrase in _phrases(lead).items()]
+        yield Finding(_subject(results, lead), _sentence(results, lead), details, links)
+
+
+def _subject(results: BaseResults, found: Explanations) -> str:
+    return f"{found.model}, {found.condition.label}" if len(results.formats) > 1 else found.model
+
+
+def _counts(found: Explanations) -> Counter[Cause]:
+    return Counter(answer.cause for answer in found.wrong)
+
+
+def _phrases(found: Explanations) -> dict[Cause, str]:
+    """The commonest cause comes first, and the unexplained answers last."""
+    counts = _counts(found)
+    order = sorted(filter(counts.get, Cause), key=lambda cause: (cause is Cause.UNEXPLAINED, -counts[cause]))
+    return {cause: f"{counts[cause]:,} {WORDS[cause].did}" for cause in order}
+
+
+def _sentence(results: BaseResults, found: Explanations) -> str:
+    asked = counted(len(found.answered), "question" if results.settings.asks_questions else "claim")
+    if not found.wrong:
+        return f"It gave no wrong answer to {asked}, so there is nothing to explain."
+    return f"Of its {counted(len(found.wrong), 'wrong answer')} to {asked}, {joined([*_phrases(found).values()])}."
+
+
+def _most_to_gain(results: BaseResults, found: Explanations) -> Iterator[str]:
+    """A cause that says little is never recommended, nor one that takes two remedies while another takes one."""
+    counts, weak = _counts(found), {cause for one in cautions(results, found) for cause in one.causes}
+    sound = [cause for cause in Cause if counts[cause] and WORDS[cause].remedy and cause not in weak]
+    if not sound:
+        if weak:
+            yield "What would gain most can't be said, as the causes found say little here."
+        return
+    best = max(sound, key=lambda cause: (cause is not Cause.MISREAD_AND_REASONING, counts[cause]))
+    gain = f"{WORDS[best].remedy}, up to {percent(counts[best] / len(found.answered))} points of accuracy"
+    unknown = sum(counts[cause] for cause in (*weak, Cause.UNEXPLAINED))
+    if unknown > counts[best]:
+        yield f"Most to gain, as far as is known: {gain}. More may lie in the {unknown:,} with no sure cause."
+    elif counts[Cause.MISREAD_AND_REASONING] > counts[best]:
+        both = sum(counts[cause] for cause in (Cause.MISREAD, Cause.REASONING, Cause.MISREAD_AND_REASONING))
+        yield (
+            f"Most to gain from one change: {gain}. Mending both the reading and the reasoning would gain up to "
+            f"{percent(both / len(found.answered))}."
+        )
+    else:
+        yield f"Most to gain: {gain}."
+
+
+def _why_unexplained(results: BaseResults, found: Explanations) -> Iterator[str]:
+    reasons = Counter(answer.missing for answer in found.wrong if answer.cause is Cause.UNEXPLAINED).most_common()
+    if reasons and found.model in results.settings.responses and not found.stand_in:
+        yield _ONLY_A_LOG
+    elif reasons:
+        named = [f"{count:,} because {reason}" for reason, count in reasons[:_MOST_REASONS]]
+        rest = sum(count for _, count in reasons[_MOST_REASONS:])
+        yield f"Unexplained: {'; '.join([*named, *([f'{rest:,} for other reasons'] if rest else [])])}."
+
+
+def notices(results: BaseResults) -> Iterator[str]:
+    """Yield where a cause says little, where a trial may be luck, and whose trials stand for a log's."""
+    for found in explanations(results):
+        subject = _subject(results, found)
+        for causes, why in cautions(results, found):
+            names = joined([f"“{cause}”" for cause in causes])
+            yield f"For {subject}, {names} {'says' if len(causes) == 1 else 'say'} little: {why}."
+        yield from (f"For {subject}, {notice}" for notice in _other_notices(results, found))
+
+
+def _other_notices(results: BaseResults, found: Explanations) -> Iterator[str]:
+    if stand_in := found.stand_in:
+        yield (
+            f"the trials were made with {stand_in.model}, which gave the same answer as the log to "
+            f"{stand_in.reproduced:,} of {stand_in.compared:,} questions, and to {stand_in.wrong_reproduced:,} of the "
+            f"{stand_in.wrong_compared:,} that the log has wrong."
+        )
+    explained = [answer for answer in found.wrong if answer.cause in TRIED_CAUSES]
+    if explained and not any(tried(found.sample, name) for name in TrialName):
+        yield "no right answer had the trials, so it is not known how often they fail where nothing is wrong."
+    chance = chances(results, found)
+    passed = [answer for answer in explained if answer.cause in (Cause.MISREAD, Cause.NOT_COMBINED)]
+    lucky = sum(chance[answer.id] > 0 for answer in passed)
+    if lucky and 4 * lucky >= len(passed):
+        yield (
+            f"a right answer from the table may be luck in {lucky:,} of the {len(passed):,} cases of “misread” or "
+            "“not combined”, which have only a few answers to choose from."
+        )
+    if doubted := sum(bool(answer.doubt) for answer in found.wrong):
+        yield (
+            f"the stated answer may itself be wrong for {counted(doubted, 'wrong answer')}, where the table and "
+            "several models agree on another. The scores are left as they are."
+        )
