@@ -32,8 +32,8 @@ def rows(results: Results) -> Iterator[Row]:
         yield {
             **cell.names,
             "n": len(cell.labels),
-            "groups": results.bootstrap.groups,
-            **results.bootstrap.accuracy(cell.answers).columns("accuracy"),
+            "groups": results.bootstrap_for(cell).groups,
+            **results.bootstrap_for(cell).accuracy(cell.answers).columns("accuracy"),
             "commoner_label": np.bincount(cell.labels).max() / len(cell.labels),
             **best,
         }
@@ -41,7 +41,7 @@ def rows(results: Results) -> Iterator[Row]:
 
 def _comparison(results: Results, cell: Cell, pooling: str) -> Row:
     probe = cell.controlled_auroc(pooling, results.bootstrap)
-    model = results.bootstrap.auroc(cell.claims.read("margin"))
+    model = cell.margin_auroc(results.bootstrap)
     difference = probe - model
     return {
         **cell.names,

@@ -1,6 +1,8 @@
 """Make one section's tables and figures, as one archive in the store."""
 
 import json
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ _ONLY_THROUGH_FILES = {
     "generation": True,
     "errors": True,
     "dataset": {"path", "url"},
-    "model_registry": {"__all__": {"gpus"}},
+    "model_registry": {"__all__": {"gpus", "api_key_variable", "concurrency", "timeout"}},
 }
 
 
@@ -47,33 +49,44 @@ class Analyse(Task):
         return [self.section_name, study, (SHIPPED / "resources/published.csv").read_text()]
 
     def run(self, target: Path) -> None:
-        results = (QuestionResults if self.section.is_on_questions else Results)(self.output, self.study)
-        outputs = outputs_of(self.section, self.study.settings)
-        made = [(output, output.make(results)) for output in outputs]
+        opened, served = cache(self._results), self.study.settings.served_models
+
+        def results(output: Output[Any]) -> BaseResults:
+            return opened(bool(served) and output.needs_states)
+
+        made = [(output, output.make(results(output))) for output in outputs_of(self.section, self.study.settings)]
         part = _page_part(self.section, made, results)
+        if served and self.section.needs_states:
+            part["notices"].append(f"Left out where states are needed, as a server gives none: {', '.join(served)}.")
         print(*(f"routeprobe: {notice}\n" for notice in part["result_notices"] + part["notices"]), sep="", end="")
         files = {path: content for _, one in made for path, content in one.files.items()}
         write_files(target, files | {PAGE_PART: json.dumps(part).encode()})
 
+    def _results(self, without_served: bool) -> BaseResults:
+        study = self.study.without_served() if without_served else self.study
+        return (QuestionResults if self.section.is_on_questions else Results)(self.output, study)
 
-def _page_part(section: Section, made: list[tuple[Output[Any], Made]], results: BaseResults) -> Row:
+
+def _page_part(
+    section: Section, made: list[tuple[Output[Any], Made]], results: Callable[[Output[Any]], BaseResults]
+) -> Row:
     """Return what the page shows of a section, as values that JSON can hold."""
     outputs = [output for output, _ in made]
     blocks, unshown = [], []
     for output, one in made:
         about = {name: getattr(output, name) for name in ("name", "title", "caption", "in_paper")}
-        about |= {"paths": output.paths(results.settings), "why_empty": one.why_empty}
+        about |= {"paths": output.paths(results(output).settings), "why_empty": one.why_empty}
         if one.block:
             blocks.append(about | one.block)
         if not one.block or isinstance(output, Records):
             unshown.append(about)
-    notices = [(output, notice) for output in outputs for notice in output.notices(results)]
+    notices = [(output, notice) for output in outputs for notice in output.notices(results(output))]
     return {
         "name": section.name,
         "short_heading": section.heading,
-        "heading": next((output.heading(results) for output in outputs if output.heading), section.heading),
+        "heading": next((output.heading(results(output)) for output in outputs if output.heading), section.heading),
         "introduction": section.introduction,
-        "findings": [finding._asdict() for output in outputs for finding in output.findings(results)],
+        "findings": [finding._asdict() for output in outputs for finding in output.findings(results(output))],
         "notices": [notice for output, notice in notices if not output.bears_on_result],
         "result_notices": [notice for output, notice in notices if output.bears_on_result],
         "blocks": blocks,

@@ -67,7 +67,7 @@ class Page(Task):
         if budget := parts.pop(QUESTION_ERRORS.name, None):
             result |= {name: budget[name] + result[name] for name in ("findings", "blocks", "unshown")}
             notices = budget["notices"] + notices
-        title, data = result["heading"] if asks_questions else self._title(provenance[0]), self._data_name()
+        title, data = result["heading"] if asks_questions else self._title(provenance), self._data_name()
         page = render(
             Path(__file__).with_name("page.html"),
             macros="blocks.html",
@@ -116,7 +116,8 @@ class Page(Task):
         prepared = prepared_dataset(self.output)
         return prepared.notes if prepared else []
 
-    def _title(self, run: Row) -> str:
+    def _title(self, provenance: list[Row]) -> str:
+        run = max(provenance, key=lambda run: run["claims"])  # A server may have left some unanswered.
         groups = "1 group" if run["groups"] == 1 else f"{run['groups']} groups"
         return f"{', '.join(self.settings.models)} on {run['claims']} claims in {groups}"
 

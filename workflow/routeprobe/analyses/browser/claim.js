@@ -78,6 +78,11 @@ function marginPart(margin, words, names, explains, heading = "Margin") {
   ];
 }
 
+function servedNote() {
+  return note("A server gives only the response. So there is no margin, probe, lens or heat map, and the prompt is shown " +
+    "without the server's chat template.");
+}
+
 function promptPart({ prompt }) {
   return folded("Prompt", make("pre", {}, prompt));
 }

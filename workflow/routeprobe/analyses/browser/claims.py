@@ -51,16 +51,17 @@ def _summary(results: Results, cell: Cell, ids: list[str], texts: dict[str, int]
         probes[pooling] = {
             "answer": [one.answer(kind.labels) if one else None for one in made],
             "layer": [one.layer if one else None for one in made],
-            "isFlipped": protocol == "paper" and cell.best_layer(pooling).flipped,
+            "isFlipped": protocol == "paper" and cell.has_states and cell.best_layer(pooling).flipped,
         }
     return cell_summary(cell.model, cell.condition, answered, ids) | {
         "protocol": protocol,
         "layers": cell.layers,
+        "isServed": not cell.has_states,
         "answer": [kind.names[code] for code in answers(claims, kind)],
         "followUp": [None if code == UNPARSED else kind.names[code] for code in follow_up_answers(claims, kind)],
         "isCutOff": cut_off(claims),
         "probes": probes,
-        "margin": shortened(claims.read("margin")),
+        "margin": shortened(cell.margins) if cell.has_states else None,
         "response": claims.read("response").tolist(),
         "text": [texts.setdefault(text, len(texts)) for text in claims.read("table")],
     }
@@ -75,6 +76,8 @@ def _folder(results: Results) -> Iterator[tuple[str, bytes]]:
 
 def _probe_scores(cell: Cell) -> Callable[[int], Row]:
     """A function from a row to each pooling's scores by layer, which a claim that was not probed lacks."""
+    if not cell.has_states:
+        return lambda row: {"scores": None}
     protocol, paired = _protocol(cell), cell.all_claims.read("paired")
     scores, probed = {name: cell.probes(name, protocol).T for name in PAPER_POOLINGS}, np.cumsum(paired) - 1
     return lambda row: {

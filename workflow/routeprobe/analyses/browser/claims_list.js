@@ -55,6 +55,6 @@ const kind = {
     is_right: ({ model }) => model === "right",
     ...HAS_CAUSES && { skill: ({ claim }) => claim.skill },
   },
-  lack: (cell) => `it lacks the format ${cell.label}`,
+  lack: (cell) => `it lacks the format ${cell.label}${cell.isServed ? ", or the server gave no answer" : ""}`,
   content: claimContent,
 };

@@ -15,7 +15,8 @@ function judged(answer, outcome) {
   return make("span", { class: outcome }, outcome === "unparsed" ? answer : `${answer}, which is ${outcome}`);
 }
 
-function claimPicture(details) {
+function claimPicture(details, isServed) {
+  if (isServed) return picture(details.image);
   if (details.heat) return heatedPicture(details);
   return make("div", {}, picture(details.image),
     note("No heat map: where this model's image tokens lie is unknown, or the run is from an earlier release."));
@@ -56,10 +57,12 @@ function probePart({ cell, row, probe }, scores, pooling, explains) {
 // Only the first section `explains` the terms.
 function claimSection(result, pooling, explains) {
   const { cell, row } = result, text = index.texts[cell.text[row]];
+  const inside = (details) => cell.isServed ? [servedNote()]
+    : [...marginPart(cell.margin[row], index.words, index.labels, explains), ...probePart(result, details.scores, pooling, explains)];
   return sectionOf(result, [`${cell.label}: `, judged(cell.answer[row], result.model)], [causePart(result)], (details) => [sides(
-    [ROLES[cell.role] && note(ROLES[cell.role]), details.image && claimPicture(details), text && make("pre", {}, text)],
-    [...responsePart(result), ...answerPart(result, explains), ...marginPart(cell.margin[row], index.words, index.labels, explains),
-      ...probePart(result, details.scores, pooling, explains), promptPart(details)]), trialsPart(result, explains)]);
+    [ROLES[cell.role] && note(ROLES[cell.role]), details.image && claimPicture(details, cell.isServed), text && make("pre", {}, text)],
+    [...responsePart(result), ...answerPart(result, explains), ...inside(details), promptPart(details)]),
+  trialsPart(result, explains)]);
 }
 
 function claimContent(place, view) {

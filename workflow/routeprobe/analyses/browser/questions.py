@@ -71,6 +71,7 @@ def _summary(answers: Answers, ids: list[str]) -> Row:
     answered = [ids[place] for place in answers.places]
     return cell_summary(answers.model, answers.condition, answered, ids) | {
         "isLog": answers.file is None,
+        "isServed": answers.file is not None and not answers.file.has_states,
         "response": answers.responses,
         "rule": answers.is_right.astype(int).tolist(),
         "substance": answers.is_right_in_substance.astype(int).tolist(),
@@ -89,6 +90,8 @@ def _folder(results: QuestionResults) -> Iterator[tuple[str, bytes]]:
 def _measures(file: ClaimsView) -> Callable[[int], Row]:
     """A function from a row to its further images, its stated answer and foil, and the scores between those."""
     answers, foils, further = (file.read(name) for name in ("answer", "foil", "further_images"))
+    if not file.has_states:
+        return lambda row: {"answer": answers[row], "furtherImages": json.loads(further[row])}
     margins, lenses = shortened(file.read("margin")), file.read("lens").T
     return lambda row: {
         "answer": answers[row],

@@ -98,6 +98,11 @@ function answerSection(result, isOwn, explainsScores, explainsMargin) {
       note("Of a log, only the response is read. So there is no prompt, margin, lens or heat map, and a cut-off is not marked."));
   }
   return sectionOf(result, heading, [cause, trials], (details) => {
+    if (cell.isServed) {
+      const names = details.image ? [details.image, ...details.furtherImages] : [];
+      return [sides([roleNote(cell, details), ...scored, servedNote(), promptPart(details)],
+        String(names) === String(claim.images) ? [] : names.map((name) => picture(name)))];
+    }
     const { margin, answer, foil } = details, title = `Margin of “${answer}” against its foil, “${foil}”`;
     const said = [roleNote(cell, details), ...scored,
       ...marginPart(margin, [foil, answer], ["the foil", "the stated answer"], explainsMargin, title),
@@ -109,7 +114,8 @@ function answerSection(result, isOwn, explainsScores, explainsMargin) {
 
 function questionContent(place, view) {
   const question = index.claims[place], results = resultsIn(index.cells, place, view);
-  const own = results.find(({ cell }) => cell === cellOf(view)), firstMeasured = results.find(({ cell }) => !cell.isLog);
+  const own = results.find(({ cell }) => cell === cellOf(view));
+  const firstMeasured = results.find(({ cell }) => !cell.isLog && !cell.isServed);
   // Only a choice has options to turn, so others do not lack that.
   const lacking = index.cells.filter((cell) => cell.rows[place] === null && cell.role !== "turned");
   return [
