@@ -249,7 +249,7 @@ def test_a_model_that_calls_every_claim_true_is_no_better_than_a_guess(page, tmp
     """Its right answers pass every trial, so only the comparison with a guess shows it."""
     table = {"table_column_names": ["Tree", "Height"], "table_content_values": [["Oak", "40"], ["Elm", "10"]]}
     claims = [
-        {"id": f"c{n}", "claim": f"Oak has a {word} Height than Elm.", "label": label, "image": f"{n}.png"} | table
+        {"id": f"c{n}", "claim": f"Oak has a {word} Height than Elm.", "label": label} | table
         for n, (word, label) in enumerate([("higher", "Supported"), ("lower", "Refuted")] * 3)
     ]
     with serving(lambda seen: {"Oak": "40", "Elm": "10"}.get(value_asked(seen), "<ans> Supported </ans>")) as server:

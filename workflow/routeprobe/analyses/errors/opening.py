@@ -27,11 +27,21 @@ def findings(results: BaseResults) -> Iterator[Finding]:
         details = [*_most_to_gain(results, lead), *_why_unexplained(results, lead)]
         details += [f"{other.condition.label}: {_sentence(results, other)}" for other in others]
         links = [(phrase, address(**lead.names, cause=cause)) for cause, phrase in _phrases(lead).items()]
-        yield Finding(_subject(results, lead), _sentence(results, lead), details, links)
+        yield Finding(_subject(results, lead), _reproduced(lead) + _sentence(results, lead), details, links)
 
 
 def _subject(results: BaseResults, found: Explanations) -> str:
     return f"{found.model}, {found.condition.label}" if len(results.formats) > 1 else found.model
+
+
+def _reproduced(found: Explanations) -> str:
+    if not (stand_in := found.stand_in):
+        return ""
+    return (
+        f"Its stand-in, {stand_in.model}, gave the same answer as the log to {stand_in.reproduced:,} of "
+        f"{counted(stand_in.compared, 'question')}, and to {stand_in.wrong_reproduced:,} of the "
+        f"{stand_in.wrong_compared:,} that the log has wrong in substance. Only those had the trials. "
+    )
 
 
 def _counts(found: Explanations) -> Counter[Cause]:
@@ -49,7 +59,8 @@ def _sentence(results: BaseResults, found: Explanations) -> str:
     asked = counted(len(found.answered), "question" if results.settings.asks_questions else "claim")
     if not found.wrong:
         return f"It gave no wrong answer to {asked}, so there is nothing to explain."
-    return f"Of its {counted(len(found.wrong), 'wrong answer')} to {asked}, {joined([*_phrases(found).values()])}."
+    whose = "the log's" if found.stand_in else "its"
+    return f"Of {whose} {counted(len(found.wrong), 'wrong answer')} to {asked}, {joined([*_phrases(found).values()])}."
 
 
 def _most_to_gain(results: BaseResults, found: Explanations) -> Iterator[str]:
@@ -86,7 +97,7 @@ def _why_unexplained(results: BaseResults, found: Explanations) -> Iterator[str]
 
 
 def notices(results: BaseResults) -> Iterator[str]:
-    """Yield where a cause says little, where a trial may be luck, and whose trials stand for a log's."""
+    """Yield where a cause says little, where a trial may be luck, and where a stated answer is in doubt."""
     for found in explanations(results):
         subject = _subject(results, found)
         for causes, why in cautions(results, found):
@@ -96,12 +107,6 @@ def notices(results: BaseResults) -> Iterator[str]:
 
 
 def _other_notices(results: BaseResults, found: Explanations) -> Iterator[str]:
-    if stand_in := found.stand_in:
-        yield (
-            f"the trials were made with {stand_in.model}, which gave the same answer as the log to "
-            f"{stand_in.reproduced:,} of {stand_in.compared:,} questions, and to {stand_in.wrong_reproduced:,} of the "
-            f"{stand_in.wrong_compared:,} that the log has wrong."
-        )
     explained = [answer for answer in found.wrong if answer.cause in TRIED_CAUSES]
     if explained and not any(tried(found.sample, name) for name in TrialName):
         yield "no right answer had the trials, so it is not known how often they fail where nothing is wrong."
