@@ -12,7 +12,7 @@ from helpers import custom, planned, results_of, run_models, run_tasks, table_of
 from mock_server import serving
 from PIL import Image
 from playwright.sync_api import expect
-from report_page import LAPTOP, first_screen, needs_chromium, visible_links
+from report_page import needs_chromium, visible_links
 
 from routeprobe.analyses import outputs_of
 from routeprobe.analyses.errors import opening
@@ -138,7 +138,7 @@ def test_a_second_model_fixes_some_causes_and_adds_others(output):
 @needs_chromium
 def test_the_report_opens_with_the_budget_and_what_would_gain_most(page, config, output):
     page.goto((output / REPORT).as_uri())
-    for text in (first_screen(page, LAPTOP) + page.inner_text("header"), planned(config).steps[REPORT].task.summary()):
+    for text in (page.inner_text("header"), planned(config).steps[REPORT].task.summary()):
         sentence = (
             "first: Of its 13 wrong answers to 20 questions, 6 misread a value, 3 failed in reasoning, 2 did not "
             "combine values that it can read, 1 failed only in form and 1 went unexplained."
