@@ -100,7 +100,7 @@ def test_a_question_shows_its_needed_cells_and_every_answer(page, folder):
         ["By the relaxed rule: wrong", "In substance: right"]
     )
     expect(chart).to_contain_text("Margin of “47” against its foil, “12”-1.5 nats, in favour of the foil.")
-    expect(chart.locator("td:last-child")).to_have_text(["0", "+1", "-2", "+3", "-0.5"])
+    expect(chart.locator("details td:last-child")).to_have_text(["0", "+1", "-2", "+3", "-0.5"])
     expect(chart.locator(".heat")).to_be_visible()
     expect(chart).to_contain_text("What is the share of Oak?")
     page.evaluate("document.querySelectorAll('script').forEach(script => script.remove())")

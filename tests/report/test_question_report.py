@@ -61,9 +61,7 @@ def test_the_page_speaks_of_questions_and_of_no_model_run(page):
     visible_links(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     text = page.inner_text("body").replace(page.inner_text("#settings"), "")
-    assert re.findall(r"[^.\n]*\bclaims?\b(?!\.html)[^,.]*", text) == [
-        "The five-stage diagnosis and the interventions need claims"
-    ]
+    assert not re.search(r"\bclaims?\b(?!\.html)", text)
     assert not re.search("revision|checkpoint|Hardware|Hidden state", text)
     assert {"The rule “relaxed”", "In substance", "Group", "Log", "Skill"} <= set(page.locator("dt").all_inner_texts())
     assert HOSTILE in page.inner_text("#table-left_out")

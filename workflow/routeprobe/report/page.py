@@ -15,6 +15,7 @@ from routeprobe.outputs.sections import (
     DIAGNOSIS,
     ERRORS,
     QUESTION_COMPARISON,
+    QUESTION_DIAGNOSIS,
     QUESTION_ERRORS,
     QUESTION_RESULT,
     RESULT,
@@ -33,6 +34,7 @@ _FOLDER_STYLE = "claims/report.css"
 _FOLDER_RULES = b".beside { display: inline !important; } .alone { display: none !important; }\n"
 _EMBEDDED_TYPES = {".csv": "text/csv", ".md": "text/markdown", ".tex": "text/x-tex", ".pdf": "application/pdf"}
 _MAX_EMBEDDED_BYTES = 1_000_000
+_SUMMED_UP = [section.name for section in (ERRORS, DIAGNOSIS, QUESTION_DIAGNOSIS, QUESTION_COMPARISON)]
 _SOURCES = {
     "scitabalign_plus": "SciTabAlign+",
     "scitab": "SciTab",
@@ -135,7 +137,7 @@ class Page(Task):
         yield f"Result of {title}" if self.variant == MAIN else f"Result of the variant {self.variant}: {title}"
         yield from _as_lines(result["findings"], notices)
         for name, part in parts.items():
-            if self.variant == MAIN and name in (ERRORS.name, DIAGNOSIS.name, QUESTION_COMPARISON.name):
+            if self.variant == MAIN and name in _SUMMED_UP:
                 yield from ("", part["heading"], *_as_lines(part["findings"], part["notices"]))
 
 

@@ -92,6 +92,12 @@ TERMS = (
         "from the states of the text. Routed: it can be read at the last token. Preferred: the margin follows it. "
         "Answered: the response is right.",
     ),
+    Term(
+        "Encoder and projector",
+        r"encoders?|projectors?",
+        "The image encoder turns pixels into features, and the projector turns those into the tokens that the decoder, "
+        "the language model, reads.",
+    ),
     Term("Logit", r"logits?", "The model's score for a next token, before it is turned into a probability."),
     Term("Nat", r"nats", "The unit of a margin. One nat more makes an answer's odds 2.7 times as high."),
     Term("Output head", r"output head", "The model's last step, which normalises a state and turns it into logits."),
@@ -157,6 +163,7 @@ TERMS = (
 _FOR_QUESTIONS_TOO = (
     *("Format", "Layer", "Pooling", "Holm p", "Logit", "Nat", "Output head", "Reference format"),
     *("Attention", "Attention sink", "Gini and CV", "Trial", "Variant"),
+    *("Shape", "Encoder and projector"),
 )
 QUESTION_TERMS = (
     Term(
@@ -220,6 +227,19 @@ QUESTION_TERMS = (
         "is perfect.",
     ),
     Term("Fold", r"folds?", "One of the parts into which the questions are split. Each is held out in turn."),
+    Term(
+        "Counterbalanced set",
+        r"counterbalanced",
+        "Two charts and two opposite questions, each with the answer yes for one chart and no for the other. Neither "
+        "the wording nor the chart alone tells the answer.",
+    ),
+    Term(
+        "The five stages",
+        r"stages?",
+        "Seen: the chart's values can be read from the states of the image tokens. Computed: the answer can be read "
+        "from the states of the text. Routed: it can be read at the last token. Preferred: the margin follows it. "
+        "Answered: the response is right.",
+    ),
     # A dataset "states" its answers.
     *(term._replace(pattern="hidden states?") for term in TERMS if term.name == "Hidden state"),
     *(term for term in TERMS if term.name in _FOR_QUESTIONS_TOO),
