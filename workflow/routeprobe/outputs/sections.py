@@ -103,7 +103,7 @@ QUESTION_DIAGNOSIS = replace(
     "stage found there is not the reason for the errors on the study's own questions.",
     is_on_questions=True,
 )
-QUESTION_TRACE = replace(TRACE, name="question_trace", is_on_questions=True)
+QUESTION_TRACE = replace(TRACE, name="question_trace", reads=("sets", "trials", "interventions"), is_on_questions=True)
 QUESTION_SCORES = Section("question_scores", "Scores in detail", is_on_questions=True)
 QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
 QUESTION_SLICES = replace(SLICES, name="question_slices", reads=(), is_on_questions=True)
