@@ -96,6 +96,7 @@ def _wait_for(entry: ModelSettings, process: subprocess.Popen[bytes]) -> None:
     with closing(Server("served", entry)) as server:
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(Unavailable):
-                return server.require_alive()
+                server.require_alive()
+                return
             time.sleep(2)
     raise SystemExit("`transformers serve` did not start")

@@ -36,7 +36,7 @@ def error(status, message="no"):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.greetings.append(self.headers)
-        self._send(200, {"object": "list", "data": []})
+        self._send(self.server.greeting_status, {"object": "list", "data": []})
 
     def do_POST(self):
         server = self.server
@@ -82,6 +82,7 @@ def serving(reply):
     """A server whose `reply` gives a text, or a status and a body, for each request that it has `seen`."""
     server = _Server(("127.0.0.1", 0), _Handler)
     server.reply, server.lock, server.seen, server.greetings = reply, threading.Lock(), [], []
+    server.greeting_status = 200
     server.at_once = server.most_at_once = 0
     server.endpoint = f"http://127.0.0.1:{server.server_port}/v1"
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

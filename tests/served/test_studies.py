@@ -100,6 +100,17 @@ def test_check_counts_the_requests_that_a_run_makes_and_makes_none(server, quest
         assert len(server.take()) == wanted
 
 
+def test_check_says_what_would_stop_a_run(server, questions, command, tmp_path, monkeypatch):
+    questions["model_registry"]["served"]["api_key_variable"] = "MY_KEY"
+    arguments = "check", "--configfile", write_json(tmp_path / "study.json", questions)
+    assert "MY_KEY is not set" in command(*arguments)
+    monkeypatch.setenv("MY_KEY", "wrong")
+    server.greeting_status = 401
+    assert "refuses the key in MY_KEY" in command(*arguments)
+    server.stop()
+    assert "no server answers" in command(*arguments)
+
+
 def test_a_pilot_is_not_paid_for_again(server, questions, command, tmp_path):
     server.reply = right_answer
     printed = command("check", "--pilot", "--configfile", write_json(tmp_path / "study.json", questions))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from routeprobe.commands.estimates import Workload, estimates
+from routeprobe.commands.estimates import Workload, estimates, trial_estimates
 from routeprobe.commands.served import served_lines
 from routeprobe.commands.summary import summarize
 from routeprobe.config.checkpoint import is_hub_name
@@ -55,7 +55,9 @@ def check_study(settings: Settings, profile: str | None) -> Plan:
         if not (plan.dataset and plan.dataset.notes)
         else "Nothing would make the study fail, but read the notes below."
     )
-    print(*summarize(plan), *_gpu_notes(settings, models), *estimates(plan, workloads), *served_lines(plan), sep="\n")
+    most_trials = list(plan.trials.most_requests())
+    costs = [*estimates(plan, workloads), *trial_estimates(plan, most_trials), *served_lines(plan, most_trials)]
+    print(*summarize(plan), *_gpu_notes(settings, models), *costs, sep="\n")
     return plan
 
 

@@ -61,6 +61,15 @@ def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
         yield f"Weights take about {_size(weights)} more in the Hugging Face cache."
 
 
+def trial_estimates(plan: Plan, most_trials: list[tuple[str, int | None]]) -> Iterator[str]:
+    """A sentence for each model that runs here and has trials left, given the most prompts that each will get."""
+    local = {planned.run.model for planned in plan.runs.distinct if not planned.run.entry.is_served}
+    for name, most in most_trials:
+        if name in local:
+            prompts = "further prompts" if most is None else f"at most {counted(most, 'further prompt')}"
+            yield f"The trials ask {name} {prompts}, which that GPU time leaves out."
+
+
 def _lengths(run: Run, work: Workload) -> list[int]:
     count = _ALL_CLAIMS if run.condition.has_unpaired_claims else _PAIRED_CLAIMS
     return work.lengths or [_UNKNOWN_PROMPT_TOKENS] * (run.settings.interventions.claims if run.intervention else count)

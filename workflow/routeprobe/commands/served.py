@@ -10,10 +10,9 @@ from routeprobe.served.answers import count_unasked
 from routeprobe.store.runs import Run
 
 
-def served_lines(plan: Plan) -> Iterator[str]:
+def served_lines(plan: Plan, most_trials: list[tuple[str, int | None]]) -> Iterator[str]:
     """Yield for each served model how many requests a run will make, and what would stop them."""
     served = [planned for planned in plan.runs.distinct if planned.run.entry.is_served]
-    most_trials = list(plan.trials.most_requests()) if served else []
     for name in dict.fromkeys(planned.run.model for planned in served):
         missing = [planned.run for planned in served if planned.run.model == name and planned.saved is None]
         trials = [count for model, count in most_trials if model == name]
@@ -42,6 +41,8 @@ def _obstacles(name: str, entry: ModelSettings) -> Iterator[str]:
 
     try:
         with closing(Server(name, entry)) as server:
-            server.require_alive()
+            if server.require_alive() == 401:
+                fault = f"refuses the key in {entry.api_key_variable}" if entry.api_key_variable else "wants a key"
+                yield f"Note: a run may stop now. {name}: {entry.endpoint} {fault} (401)."
     except Unavailable as error:
         yield f"Note: a run would stop now. {error}"

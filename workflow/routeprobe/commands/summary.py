@@ -54,7 +54,8 @@ def _questions(settings: Settings, dataset: Dataset) -> Iterator[str]:
 
 def _jobs(plan: Plan) -> str:
     kinds = Counter(planned.intervention is None for planned in plan.runs.missing if not planned.run.entry.is_served)
-    loads = sum(type(task) is Measure and bool(task.runs) for task in (step.task for step in plan.steps.values()))
+    jobs = [step.task.model_runs for step in plan.steps.values() if isinstance(step.task, Measure)]
+    loads = sum(any(not run.entry.is_served for run in runs) for runs in jobs)
     stored = {path for study in plan.studies.values() for path in study.stored_files()}
     fits = sum(not (plan.output / path).exists() for path in stored)
     return (

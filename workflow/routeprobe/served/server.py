@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import openai
@@ -38,13 +37,14 @@ class Server:
         """Close its connections."""
         self._client.close()
 
-    def require_alive(self) -> None:
-        """Raise `Unavailable` unless something answers at the endpoint. Asking for its list of models is free."""
+    def require_alive(self) -> int:
+        """The status with which the server answers a free request for its list of models. It must answer something."""
         client = self._client.with_options(timeout=_GREETING_SECONDS, max_retries=1)
+        headers = self._headers(read_key(self._name, self._entry))
         try:
-            # Some servers have no such list, and some keys may not read it.
-            with suppress(openai.APIStatusError):
-                client.models.with_raw_response.list(extra_headers=self._headers(read_key(self._name, self._entry)))
+            return client.models.with_raw_response.list(extra_headers=headers).status_code
+        except openai.APIStatusError as error:
+            return error.status_code  # Some servers have no such list, and some keys may not read it.
         except openai.APIConnectionError:
             raise Unavailable(
                 f"{self._name}: no server answers at {self._entry.endpoint}. Start it, or correct "
@@ -92,7 +92,8 @@ class Server:
                 f"model_registry.{name}.api_key_variable."
             ) from None
         body = error.body.get("message", error.body) if isinstance(error.body, Mapping) else error.body
-        said = " ".join(without_traces(str(body or "")[: 10 * _LONGEST_MESSAGE], key).split())[:_LONGEST_MESSAGE]
+        words = " ".join(str(body or "")[: 10 * _LONGEST_MESSAGE].split())
+        said = without_traces("".join(filter(str.isprintable, words)), key)[:_LONGEST_MESSAGE]
         reason = f"the server answered with error {status}" + (f" ({said})" if said else "")
         if (status < 400 or status in (402, 403, 404, 405)) and not self._has_replied:
             raise Unavailable(
