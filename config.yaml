@@ -103,6 +103,7 @@ diagnosis:
 errors:  # the trials that say why each wrong answer was wrong (docs/errors.md)
   enabled: null  # null is on for questions, and for claims once the target `errors` has been asked for
   sample: null   # right answers that get the trials too; null is a tenth of them, and at least 30
+  enlarge: true  # also ask at more pixels; it is the dearest trial, and decides no cause
   stand_ins: {}  # by a log's name, the one of `models` whose trials stand for it
 
 interventions:

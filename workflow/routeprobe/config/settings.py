@@ -215,6 +215,8 @@ class ErrorSettings(Section):
     """Unset: on for questions, and for claims once the target `errors` has been asked for."""
     sample: Annotated[Natural | None, Nullable] = None
     """Right answers that get the trials too, for each model and format. Unset: a tenth of them, and at least 30."""
+    enlarge: bool = True
+    """Also ask at more pixels. It is the dearest trial, and decides no cause."""
     stand_ins: dict[Name, Name] = {}
     """By a log's name in `responses`, the one of `models` whose trials stand for it."""
 

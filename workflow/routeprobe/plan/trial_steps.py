@@ -81,7 +81,7 @@ class TrialSteps:
     def _job(self, answered: Answered) -> str:
         """The marker of the job that asks these trials."""
         run, paths = answered.runs[0], [run.path for run in answered.runs]
-        key = digest([paths, answered.templates, run.settings.errors.sample])
+        key = digest([paths, answered.templates, run.settings.errors.model_dump()])
         self._asked[key] = answered
         missing = {path for path, saved in zip(paths, answered.saved, strict=True) if saved is None}
         for step in self._steps if missing and not run.entry.is_served else ():
