@@ -29,7 +29,7 @@ class Study(ModelWork):
     def __init__(self, model, images, folder, monkeypatch):
         super().__init__(monkeypatch)
         self.questions, self.folder = deepcopy(QUESTIONS), shutil.copytree(images, folder / "data")
-        self.config = tiny_config(model, folder / "out", answers={"rule": "relaxed"})
+        self.config = tiny_config(model, folder / "out", answers={"rule": "relaxed"}, errors={"enabled": False})
 
     def settings(self):
         return self.config | {"dataset": custom(self.folder / "questions.json", self.questions)}

@@ -56,6 +56,9 @@ def explain(claim, response, config=QUESTIONS, stop_reason="end", known=None, **
         ({"Oak": "114", "Elm": "110"}, "not combined"),  # The answer still follows.
         ({"Oak": "The value of Oak is 104."}, "not combined"),
         ({"Oak": "Blue"}, "misread"),
+        ({"Oak": Reply("104 7 30 2", "length")}, "not combined"),
+        ({"Oak": Reply("It is 104. Elm has 1", "length")}, "not combined"),
+        ({"Oak": Reply("The value of Oak is 10", "length")}, "unexplained"),
     ],
 )
 def test_the_reading_and_the_table_decide_the_cause(script, cause):
@@ -99,6 +102,13 @@ def test_a_transcription_stands_in_for_a_missing_table(script, cause, missing):
     found, _ = explain(GAP.model_copy(update={"table": NO_TABLE}), "7", **script)
     assert found.cause == cause
     assert missing in found.missing
+
+
+def test_enlarging_can_be_left_out():
+    found, asked = explain(
+        GAP, "7", QUESTIONS | {"errors": {"enlarge": False}}, known={"table": "4", "claim_only": "4"}
+    )
+    assert (found.cause, found.trials["enlarged"].outcome, len(asked)) == ("not combined", "not made", 2)
 
 
 def test_cells_that_share_their_labels_are_not_asked_for():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from routeprobe.asking.responder import Failure, Request, Responder
 from routeprobe.core import layout
 from routeprobe.core.errors import InputError, counted
+from routeprobe.core.files import read_text
 from routeprobe.data.prompts.trial_templates import TrialTemplates
 from routeprobe.data.records import Dataset
 from routeprobe.extract.tasks import Measure
@@ -22,6 +24,8 @@ from routeprobe.trials.model_trials import ModelTrials
 
 if TYPE_CHECKING:
     from routeprobe.extract.job import ModelJob
+    from routeprobe.model.loading.load import Placement
+    from routeprobe.model.reader import Reader
 
 
 class Answered(BaseModel):
@@ -49,7 +53,8 @@ class MeasureAndTry(Measure):
         job = self.measured()
         for answered in self.tried:
             dataset = Dataset.model_validate_json((self.output / layout.CLAIMS).read_bytes())
-            ask_trials(answered.open(dataset), _responder(answered.runs[0], job), answered.runs[0].model)
+            trials, run = answered.open(dataset), answered.runs[0]
+            ask_trials(trials, _responder(run, trials.revision, job), run.model)
 
     @property
     def model_runs(self) -> list[Run]:
@@ -62,6 +67,8 @@ def ask_trials(trials: ModelTrials, responder: Responder, name: str) -> None:
     asked: set[Request] = set()
     failures: Counter[str] = Counter()
     while left := [request for request in trials.left() if request not in asked]:
+        # No cause rests on the enlarged images, which cost most, so they come last.
+        left = [request for request in left if request.scale == 1] or left
         given = trials.replies.ask(responder, left, f"{name} trials")
         failures.update(one.reason for one in given if isinstance(one, Failure))
         asked.update(left)
@@ -71,13 +78,22 @@ def ask_trials(trials: ModelTrials, responder: Responder, name: str) -> None:
         )
 
 
-def _responder(run: Run, job: ModelJob | None) -> Responder:
+def _responder(run: Run, revision: str, job: ModelJob | None) -> Responder:
     if run.entry.is_served:
         return ServedResponder(run.model, run.entry, run.settings.generation, run.images)
     from routeprobe.extract.job import ModelJob
     from routeprobe.trials.local import LocalResponder
 
-    return LocalResponder(lambda: (job or ModelJob()).reader(run), run.settings.generation)
+    def load() -> tuple[Reader, Placement]:
+        fetched = json.loads(read_text(Path(run.settings.output, run.fetched)))["revision"]
+        if fetched not in (None, revision):
+            raise InputError(
+                f"the answers of {run.model} come from revision {revision}, and the weights here are {fetched}. "
+                "To explain them, set that `revision` in model_registry."
+            )
+        return (job or ModelJob()).reader(run)
+
+    return LocalResponder(load, run.settings.generation)
 
 
 def _file(run: Run, saved: Path | None) -> Path:

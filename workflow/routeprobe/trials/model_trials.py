@@ -47,6 +47,11 @@ class ModelTrials:
         self._requests = Requests(settings, templates, dataset)
         self.answers = {name: answers_in(file, self._claims, settings.answers) for name, file in files.items()}
 
+    @property
+    def revision(self) -> str:
+        """That of the weights which gave the answers."""
+        return str(next(iter(self._files.values())).attributes["revision"])
+
     @cached_property
     def replies(self) -> Replies:
         """What the model that made the files has replied so far."""

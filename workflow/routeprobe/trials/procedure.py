@@ -18,7 +18,15 @@ from routeprobe.questions.programs import Program
 from routeprobe.questions.programs.grid import number_in
 from routeprobe.trials.answers import Answer, are_alike, scored
 from routeprobe.trials.programs import NOT_FOUND, program_of
-from routeprobe.trials.readings import cell_name, gives_answer, judged, reading_in, why_unreadable, with_readings
+from routeprobe.trials.readings import (
+    cell_name,
+    finished_part,
+    gives_answer,
+    judged,
+    reading_in,
+    why_unreadable,
+    with_readings,
+)
 from routeprobe.trials.records import Cause, Exchange, Explained, Outcome, Reading, Trial, TrialName
 from routeprobe.trials.requests import Requests
 
@@ -46,6 +54,7 @@ class Procedure:
     ) -> None:
         """`known` holds the answers that the study has, by condition and id. Those are not asked for again."""
         self._kind, self._requests, self._known, self._look_up = settings.answers, requests, known, look_up
+        self._enlarges = settings.errors.enlarge
 
     def explain(self, claim: Claim, condition: Condition, answer: Answer) -> Explained:
         """Return an answer with its trials. A right one gets the cause that it would have had, had it been wrong."""
@@ -78,8 +87,9 @@ class Procedure:
             if isinstance(reply, Failure):
                 return _not_made(reply.reason), ()
             exchanges.append(_exchange(request, reply.text))
-            readings.append(reading_in(after_thinking("", reply.text) or "", cell, request.prompt.text_of("claim")))
-            if reply.stop_reason == "length" and number_in(readings[-1]) is None:
+            said, is_cut = after_thinking("", reply.text) or "", reply.stop_reason == "length"
+            readings.append(reading_in(finished_part(said) if is_cut else said, cell, request.prompt.text_of("claim")))
+            if is_cut and number_in(readings[-1]) is None:
                 return Trial(Outcome.NOT_MADE, tuple(exchanges), _CUT), ()
         return Trial(_outcome(gives_answer(program, readings)), tuple(exchanges)), judged(program, readings)
 
@@ -95,7 +105,9 @@ class Procedure:
         return self._asked(claim, self._requests.under(claim.model_copy(update={"table": table}), self._requests.table))
 
     def _enlarged(self, claim: Claim, condition: Condition) -> Trial:
-        return self._asked(claim, self._requests.enlarged(claim, condition)).trial if condition.image else _NO_IMAGE
+        if not (condition.image and self._enlarges):
+            return _not_made("errors.enlarge is off") if condition.image else _NO_IMAGE
+        return self._asked(claim, self._requests.enlarged(claim, condition)).trial
 
     def _from_transcription(self, claim: Claim, condition: Condition) -> Trial:
         if claim.table.rows or not condition.image:

@@ -1,6 +1,7 @@
 """A model's readings of the cells that an answer needs, and whether the answer still follows from them."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from routeprobe.data.cells import strip_markup
@@ -38,6 +39,12 @@ def why_unreadable(program: Program | None, table: Table) -> str:
         if max(rows.count(strip_markup(cell.row)), columns.count(strip_markup(cell.column))) > 1:
             return "a cell that it needs shares its labels with another"
     return ""
+
+
+def finished_part(said: str) -> str:
+    """What can be trusted of a response that was cut short: the number that it opens with, or its whole sentences."""
+    finished = re.match(r"\s*[-−]?\d[\d.,]*%?(?=\s)|.*(?:[.!](?=\s)|\n)", said, re.DOTALL)
+    return finished[0] if finished else ""
 
 
 def reading_in(said: str, cell: NeededCell, question: str) -> str:
