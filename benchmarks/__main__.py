@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import browser, edits, engine, explain, extraction, paper_size, probes, served
+from benchmarks import browser, edits, engine, explain, explanation, extraction, paper_size, probes, served
 from benchmarks.harness import Bench
 
 ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
@@ -26,6 +26,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "knockout": extraction.knockout,
     "browser": browser.browser,
     "explain": explain.explain,
+    "explanation": explanation.explanation,
     "served": served.served,
 }
 
