@@ -7,7 +7,7 @@ from pathlib import Path
 from tests import chromium, tiny_models
 
 from benchmarks.browser_answers import answers, wait_after
-from benchmarks.harness import Bench, claim_records, require, snakemake
+from benchmarks.harness import Bench, Seconds, claim_records, require, snakemake
 
 TEXTS = ("markdown", "csv", "latex")
 
@@ -17,7 +17,7 @@ def browser(bench: Bench) -> Iterator[str]:
     model = tiny_models.build("qwen2_5_vl", bench.scratch / "browser-model")
     for count in (100, 2000):
         page = _make_page(bench.scratch / f"browser-{count}", model, count)
-        waits = ", ".join(f"{action} {seconds:.2f} s" for action, seconds in _waits(page, count).items())
+        waits = ", ".join(f"{action} {seconds}" for action, seconds in _waits(page, count).items())
         yield f"{count} claims x 5 formats: {page.stat().st_size / 1e6:.1f} MB; {waits}"
     yield from answers(bench)
 
@@ -43,7 +43,7 @@ def _make_page(folder: Path, model: Path, count: int) -> Path:
     return folder / "results/claims.html"
 
 
-def _waits(path: Path, count: int) -> dict[str, float]:
+def _waits(path: Path, count: int) -> dict[str, Seconds]:
     """The wait after each action."""
     with chromium.launched() as launched, chromium.new_page(launched) as page:
         actions = {

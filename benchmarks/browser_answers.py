@@ -13,7 +13,7 @@ from typing import Any
 from tests import chromium
 from tests.browsing import address_of, write_outputs
 
-from benchmarks.harness import Bench, planned, require, run_tasks
+from benchmarks.harness import Bench, Seconds, planned, require, run_tasks
 from routeprobe.analyses.browser.questions import DECLARED
 from routeprobe.config.settings import MAIN
 from routeprobe.data.prepare import Prepare
@@ -46,18 +46,23 @@ def answers(bench: Bench) -> Iterator[str]:
         require(page.inner_text("#count") == f"{_ANSWERS} of {_ANSWERS} questions", "the page lacks answers")
         require(page.locator(".trial").count() == len(TrialName), "the answer lacks trials")
         plain = wait_after(page, lambda: page.goto((folder / "plain.html").as_uri()))
-    listed = ", ".join(f"{action} {seconds:.2f} s" for action, seconds in waits.items())
+    listed = ", ".join(f"{action} {seconds}" for action, seconds in waits.items())
     yield f"{_ANSWERS:,} explained answers: {(folder / 'claims.html').stat().st_size / 1e6:.1f} MB; {listed}"
-    yield f"one plain page of them opens in {plain:.2f} s, which is {plain / waits['open']:.1f} times as long"
+    yield f"one plain page of them opens in {plain}, which is {plain.cpu / waits['open'].cpu:.1f} times the CPU"
 
 
-def wait_after(page: Any, action: Callable[[], Any]) -> float:
-    """Wall time from the action until the list, and the whole of any open claim, are on the screen."""
+def wait_after(page: Any, action: Callable[[], Any]) -> Seconds:
+    """The time until the list, and the whole of any open claim, are on the screen. CPU is the page's main thread."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
     start = time.perf_counter()
     action()
     page.wait_for_function("!document.querySelector('[aria-busy]')")
     page.evaluate("new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))")
-    return time.perf_counter() - start
+    wall = time.perf_counter() - start
+    metrics = {one["name"]: one["value"] for one in session.send("Performance.getMetrics")["metrics"]}
+    session.detach()
+    return Seconds(metrics["TaskDuration"], wall)
 
 
 def _results(folder: Path) -> QuestionResults:

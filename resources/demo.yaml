@@ -2,7 +2,7 @@
 output: results/demo
 dataset: {source: comparisons, limit: 128}
 models: [smolvlm-256m]
-formats: [table, basic_chart]
+formats: [basic_chart]  # the trials ask from the table
 chain_of_thought: false
 prompts:
   system: resources/demo/system.txt
@@ -11,4 +11,5 @@ prompts:
   claim_only: resources/demo/claim_only.txt
 answers: {supported: "Yes", refuted: "No", prefix: " "}
 generation: {max_new_tokens: 4}
+errors: {enabled: true, sample: 20, enlarge: false}  # an enlarged chart costs this model five images
 controls: {permutations: 0}

@@ -141,6 +141,11 @@ TERMS = (
         "Chain of thought", r"chain[- ]of[- ]thought|CoT", "The model is asked to describe the chart before it answers."
     ),
     Term("Attention", r"attention", "The weights with which one token draws on the tokens before it. They sum to 1."),
+    Term(
+        "Attention head",
+        r"heads",
+        "One of the parts of a layer, each of which attends in its own way. Its output is what it draws from tokens.",
+    ),
     Term("Attention sink", r"sink", "A token, often the first, that takes much attention whatever it holds."),
     Term(
         "Gini and CV",
@@ -162,7 +167,7 @@ TERMS = (
 )
 _FOR_QUESTIONS_TOO = (
     *("Format", "Layer", "Pooling", "Holm p", "Logit", "Nat", "Output head", "Reference format"),
-    *("Attention", "Attention sink", "Gini and CV", "Trial", "Variant"),
+    *("Attention", "Attention head", "Attention sink", "Gini and CV", "Trial", "Variant"),
     *("Shape", "Encoder and projector"),
 )
 QUESTION_TERMS = (

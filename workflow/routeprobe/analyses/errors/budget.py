@@ -58,7 +58,8 @@ def _outputs(section: Section) -> list[Output[Any]]:
             title="Why the answers were wrong",
             caption="Each wrong answer has one cause. It is found by trials, which change one thing and ask again. A "
             "trial that often fails on right answers too, or a model that can't answer from a table, makes a cause "
-            "say little, and its bar is then hatched. Lines are 95% intervals over groups.",
+            "say little, and its bar is then hatched. Counts are in brackets, and lines are 95% intervals "
+            "over groups.",
             draw=draw,
             **shared,
         ),

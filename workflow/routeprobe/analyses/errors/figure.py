@@ -35,7 +35,7 @@ def draw(results: BaseResults) -> Canvas:
             _draw_trials(results, line[1], trials[trials["model"] == model])
     entries: list[Any] = []
     if causes["says_little"].any():
-        entries.append(style.swatch("Says little here", edgecolor=style.GREY, **_WEAK))
+        entries.append(style.swatch("Cause says little here", edgecolor=style.GREY, **_WEAK))
     if not trials.empty:
         entries += [style.entry(f"On {side} answers", ls="", marker="o", **look) for side, look in _SIDES.items()]
     formats = causes["format"].unique()
@@ -60,12 +60,9 @@ def _draw_causes(results: BaseResults, axes: Axes, model: str, rows: pd.DataFram
         look = {"facecolor": colour, "edgecolor": colour} | (_WEAK if row["says_little"] else {})
         axes.barh(height, 100 * row["share"], 0.85 * room, lw=0.8, **look)
         axes.hlines(height, 100 * row["share_low"], 100 * row["share_high"], "black", lw=0.9)
-        axes.text(118, height, f"{row['count']:,}", ha="right", va="center", size=9)
-    axes.set_yticks(range(len(order)), [textwrap.fill(cause.capitalize(), 14) for cause in order])
-    axes.set(xlabel="Share of the wrong answers (%)", xlim=(0, 118), ylim=(len(order) - 0.5, -0.5))
-    axes.set_xticks(range(0, 101, 20))
-    axes.spines["bottom"].set_bounds(0, 100)
-    axes.text(118, len(order) - 0.5, "Count", ha="right", va="center", size=8, color=results.style.GREY)
+    by_format = rows.groupby("cause")["count"].agg(lambda counts: ", ".join(map(str, counts)))
+    axes.set_yticks(range(len(order)), [textwrap.fill(f"{one.capitalize()} ({by_format[one]})", 20) for one in order])
+    axes.set(xlabel="Share of the wrong answers (%)", xlim=(0, 100), ylim=(len(order) - 0.5, -0.5))
     totals = rows.drop_duplicates("format").to_dict("records")
     counts = [f"{row['wrong']:,} of {row['n']:,} ({results.labels[row['format']]})" for row in totals]
     axes.set_title(textwrap.fill(model, 45) + "\n" + textwrap.fill(f"Wrong: {', '.join(counts)}", 45))

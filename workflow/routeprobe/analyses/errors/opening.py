@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from routeprobe.analyses.errors.links import address
-from routeprobe.analyses.errors.reliability import TRIED_CAUSES, cautions, chances, tried
+from routeprobe.analyses.errors.reliability import TRIED_CAUSES, Caution, cautions, chances, failed, tried
 from routeprobe.analyses.errors.wording import WORDS, joined
 from routeprobe.core.errors import counted
 from routeprobe.outputs.columns import percent
@@ -24,7 +24,7 @@ def findings(results: BaseResults) -> Iterator[Finding]:
     every = explanations(results)
     for model in dict.fromkeys(found.model for found in every):
         lead, *others = sorted((one for one in every if one.model == model), key=lambda one: not one.condition.image)
-        details = [*_most_to_gain(results, lead), *_why_unexplained(results, lead)]
+        details = [*_most_to_gain(results, lead), *_readings(lead), *_why_unexplained(results, lead)]
         details += [f"{other.condition.label}: {_sentence(results, other)}" for other in others]
         links = [(phrase, address(**lead.names, cause=cause)) for cause, phrase in _phrases(lead).items()]
         yield Finding(_subject(results, lead), _reproduced(lead) + _sentence(results, lead), details, links)
@@ -86,6 +86,16 @@ def _most_to_gain(results: BaseResults, found: Explanations) -> Iterator[str]:
         yield f"Most to gain: {gain}."
 
 
+def _readings(found: Explanations) -> Iterator[str]:
+    """How well the model reads is worth knowing even where its failures on tables make the causes say little."""
+    wrong, right = (failed(tried(answers, TrialName.READ), TrialName.READ) for answers in (found.wrong, found.sample))
+    if wrong.size and right.size:
+        yield (
+            f"It misread the needed values for {wrong.sum():,} of {counted(wrong.size, 'wrong answer')}, "
+            f"and for {right.sum():,} of {counted(right.size, 'sampled right one')}."
+        )
+
+
 def _why_unexplained(results: BaseResults, found: Explanations) -> Iterator[str]:
     reasons = Counter(answer.missing for answer in found.wrong if answer.cause is Cause.UNEXPLAINED).most_common()
     if reasons and found.model in results.settings.responses and not found.stand_in:
@@ -99,24 +109,25 @@ def _why_unexplained(results: BaseResults, found: Explanations) -> Iterator[str]
 def notices(results: BaseResults) -> Iterator[str]:
     """Yield where a cause says little, where a trial may be luck, and where a stated answer is in doubt."""
     for found in explanations(results):
-        subject = _subject(results, found)
-        for causes, why in cautions(results, found):
+        subject, doubts = _subject(results, found), cautions(results, found)
+        for causes, why in doubts:
             names = joined([f"“{cause}”" for cause in causes])
             yield f"For {subject}, {names} {'says' if len(causes) == 1 else 'say'} little: {why}."
-        yield from (f"For {subject}, {notice}" for notice in _other_notices(results, found))
+        yield from (f"For {subject}, {notice}" for notice in _other_notices(results, found, doubts))
 
 
-def _other_notices(results: BaseResults, found: Explanations) -> Iterator[str]:
+def _other_notices(results: BaseResults, found: Explanations, doubts: list[Caution]) -> Iterator[str]:
     explained = [answer for answer in found.wrong if answer.cause in TRIED_CAUSES]
     if explained and not any(tried(found.sample, name) for name in TrialName):
         yield "no right answer had the trials, so it is not known how often they fail where nothing is wrong."
     chance = chances(results, found)
-    passed = [answer for answer in explained if answer.cause in (Cause.MISREAD, Cause.NOT_COMBINED)]
+    trusted = {Cause.MISREAD, Cause.NOT_COMBINED}.difference(*(one.causes for one in doubts))
+    passed = [answer for answer in explained if answer.cause in trusted]
     lucky = sum(chance[answer.id] > 0 for answer in passed)
     if lucky and 4 * lucky >= len(passed):
         yield (
-            f"a right answer from the table may be luck in {lucky:,} of the {len(passed):,} cases of “misread” or "
-            "“not combined”, which have only a few answers to choose from."
+            f"a right answer from the table may be luck in {lucky:,} of the {len(passed):,} wrong answers that had "
+            "one, as they have only a few answers to choose from."
         )
     if doubted := sum(bool(answer.doubt) for answer in found.wrong):
         yield (

@@ -50,17 +50,19 @@ def chances(results: BaseResults, found: Explanations) -> dict[str, float]:
 def cautions(results: BaseResults, found: Explanations) -> list[Caution]:
     """Return each reason for which causes that these answers have say little."""
     present = {answer.cause for answer in found.wrong}
-    every = (*_failing_tables(found, chances(results, found)), *_failing_right_answers(found))
+    tables = [*_failing_tables(found, chances(results, found))] or [*_failing_right(found, TrialName.FROM_TABLE)]
+    every = (*tables, *_failing_right(found, TrialName.READ))
     narrowed = (one._replace(causes=tuple(cause for cause in one.causes if cause in present)) for one in every)
     return [one for one in narrowed if one.causes]
 
 
-def _failing_right_answers(found: Explanations) -> Iterator[Caution]:
-    for name, causes in _BLAMED_BY.items():
-        fails = failed(tried(found.sample, name), name)
-        if fails.size and fails.mean() >= _OFTEN:
-            does = "misreads a value" if name is TrialName.READ else "is wrong from the table"
-            yield Caution(causes, f"the model also {does} for {fails.sum()} of {fails.size} sampled right answers")
+def _failing_right(found: Explanations, name: TrialName) -> Iterator[Caution]:
+    fails = failed(tried(found.sample, name), name)
+    if fails.size and fails.mean() >= _OFTEN:
+        does = "misreads a value" if name is TrialName.READ else "fails the table"
+        yield Caution(
+            _BLAMED_BY[name], f"the model also {does} for {fails.sum()} of {fails.size} sampled right answers"
+        )
 
 
 def _failing_tables(found: Explanations, chance: dict[str, float]) -> Iterator[Caution]:
