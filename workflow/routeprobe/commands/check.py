@@ -1,4 +1,4 @@
-"""`routeprobe check`: everything that would fail later, then what will run. No weights are loaded."""
+"""`routeprobe check`: everything that would fail later, then what will run. Only an untested family is loaded."""
 
 import shutil
 import tempfile
@@ -29,7 +29,7 @@ def check_study(settings: Settings, profile: str | None) -> Plan:
     """The study's plan, once it has been checked and described. All that would fail is raised as one message."""
     problems: list[str] = []
     workloads: dict[str, Workload] = {}
-    plan = None
+    plan, notes = None, []
     with _noting(problems):
         plan = Plan(settings)
     missing = [planned.run for planned in plan.runs.missing] if plan else []
@@ -46,10 +46,13 @@ def check_study(settings: Settings, profile: str | None) -> Plan:
             with _noting(problems):
                 runs = [run for run in missing if (run.model, run.entry) == (name, entry)]
                 workloads |= _check_model(name, entry, runs, dataset, Path(scratch))
+                notes += _compare_fast_paths(name, entry, settings)
     with _noting(problems):
         _check_profile(profile)
     raise_if_any("the study would fail", problems)
     assert plan is not None
+    for note in notes:
+        print(note)
     print(
         "No problems found in the settings, data or models."
         if not (plan.dataset and plan.dataset.notes)
@@ -121,6 +124,12 @@ def _check_model(
                 raise InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
         workloads[run.path] = Workload(width, parameters, size, lengths)
     return workloads
+
+
+def _compare_fast_paths(name: str, entry: ModelSettings, settings: Settings) -> list[str]:
+    from routeprobe.commands.fast_paths import fast_path_notes
+
+    return fast_path_notes(name, entry, settings.extraction)
 
 
 def _gpu_notes(settings: Settings, models: list[tuple[str, ModelSettings]]) -> Iterator[str]:

@@ -112,9 +112,9 @@ def _loaded(
 ) -> Callable[[Run, list[Prompt], dict[str, bytes]], Iterator[_Said]]:
     from routeprobe.extract.job import open_encoder
     from routeprobe.extract.measure import measure_prompts
+    from routeprobe.extract.self_check import checked_reader
     from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint
     from routeprobe.model.loading.load import choose_placement, load_model
-    from routeprobe.model.reader import Reader
 
     placement = choose_placement(name, entry, extraction)
     checkpoint = open_checkpoint(name, entry, fetch_weights(name, entry))
@@ -124,7 +124,7 @@ def _loaded(
         with tempfile.TemporaryDirectory() as folder:
             for image, content in images.items():
                 Path(folder, image).write_bytes(content)
-            reader = Reader(model, open_encoder(run, checkpoint, Path(folder)))
+            reader = checked_reader(run.model, model, open_encoder(run, checkpoint, Path(folder)), prompts)
             for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
                 for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):
                     yield row, reader.encoder.text(prompts[row]), str(response), str(stop)
