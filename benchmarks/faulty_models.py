@@ -1,7 +1,7 @@
-"""Train a healthy toy model for each seed, and five copies of it that each have one fault built in."""
+"""Train a healthy toy model for each seed, and copies of it that each have one fault built in."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
@@ -14,6 +14,7 @@ from benchmarks.toy_training import Pass, Trainer
 STEPS, RATE = 1500, 2e-3
 FAULT_STEPS, FAULT_RATE = 300, 1e-3
 LEAST_ACCURACY = 0.93
+Fault = Callable[[Trainer, int], None]
 
 
 def _opens(read: Pass, token: int) -> Tensor:
@@ -49,6 +50,37 @@ def scrambled(trainer: Trainer, seed: int) -> None:
         parameter.data = torch.linalg.qr(noise).Q @ parameter.data
 
 
+def zeroed(trainer: Trainer, seed: int) -> None:
+    """Cut the projector, so that every image token is zero."""
+    for parameter in trainer.model.model.multi_modal_projector.linear_2.parameters():
+        parameter.data.zero_()
+
+
+def constant(trainer: Trainer, seed: int) -> None:
+    """Cut the projector from the encoder, so that every image token is the same vector."""
+    trainer.model.model.multi_modal_projector.linear_1.weight.data.zero_()
+
+
+def rank_one(trainer: Trainer, seed: int) -> None:
+    """Leave the projector's last layer only its strongest direction."""
+    layer = trainer.model.model.multi_modal_projector.linear_2
+    left, sizes, right = torch.linalg.svd(layer.weight.data, full_matrices=False)
+    layer.weight.data = left[:, :1] * sizes[:1] @ right[:1]
+
+
+def rank_two(trainer: Trainer, seed: int) -> None:
+    """Let the projector's last layer read only two random directions."""
+    layer = trainer.model.model.multi_modal_projector.linear_2
+    kept = torch.linalg.qr(torch.randn(layer.in_features, 2, generator=torch.Generator().manual_seed(seed))).Q
+    layer.weight.data = layer.weight.data @ kept @ kept.T
+
+
+def noisy(trainer: Trainer, seed: int) -> None:
+    """Drown the projector's weights in noise. Like a rotation, that leaves the values in the tokens."""
+    weight = trainer.model.model.multi_modal_projector.linear_2.weight
+    weight.data += 5 * weight.data.std() * torch.randn(weight.shape, generator=torch.Generator().manual_seed(seed))
+
+
 def cut_off(trainer: Trainer, seed: int) -> None:
     """Train the tokens after the claim not to attend to it or the image. No mask enforces that, so some leaks."""
     _fit(trainer, lambda read: read.later_attention.sum() + _guesses(read))
@@ -71,7 +103,7 @@ def healthy(trainer: Trainer, seed: int) -> None:
     """Leave the model as it was trained."""
 
 
-KNOWN = {
+KNOWN: dict[Fault, str] = {
     blind: "not seen",
     scrambled: "seen but not computed",
     cut_off: "computed but not routed",
@@ -79,11 +111,18 @@ KNOWN = {
     silent: "preferred but not said",
     healthy: "used",
 }
+PARTS: dict[Fault, str] = {
+    blind: "encoder",
+    **dict.fromkeys((zeroed, constant, rank_one, rank_two), "projector"),
+    **dict.fromkeys((cut_off, indifferent, silent), "decoder"),
+    # Probes can't tell tokens that the decoder can't read from a decoder that fails, so no part must be named.
+    **dict.fromkeys((scrambled, noisy, healthy), ""),
+}
 
 
-def train_models(folder: Path, seed: int) -> dict[Path, str]:
-    """Return each checkpoint's folder and its right diagnosis. Those already in `folder` are kept."""
-    folders = {fault: folder / f"{fault.__name__}-{seed}" for fault in KNOWN}
+def train_models(folder: Path, seed: int, known: Mapping[Fault, str] = KNOWN) -> dict[Path, str]:
+    """Return each checkpoint's folder and what is known of it. Those already in `folder` are kept."""
+    folders = {fault: folder / f"{fault.__name__}-{seed}" for fault in known}
     if missing := [fault for fault, path in folders.items() if not path.exists()]:
         processor = new_processor()
         trained = Trainer(new_model(processor.tokenizer, seed), processor, seed)
@@ -94,7 +133,7 @@ def train_models(folder: Path, seed: int) -> dict[Path, str]:
             trainer.model.save_pretrained(scratch)
             processor.save_pretrained(scratch)
             scratch.rename(folders[fault])
-    return {folders[fault]: diagnosis for fault, diagnosis in KNOWN.items()}
+    return {folders[fault]: truth for fault, truth in known.items()}
 
 
 def _pretrain(trainer: Trainer, saved: Path) -> None:

@@ -11,7 +11,7 @@ from routeprobe.stats.sign_flips import ALPHA
 
 ENCODER, PROJECTOR, DECODER = "encoder", "projector", "decoder"
 _AFTER_COMPUTED = [FAULTS[stage] for stage in ("routed", "preferred", "answered")]
-_NARROWED = 0.5
+_NARROWED, _BLURRED = 0.5, 4
 
 
 class Part(NamedTuple):
@@ -42,8 +42,7 @@ def lost_part(stages: Stages, diagnosis: str, resampler: Resampler) -> Part:
     labels = [stage for name, stage in stages.measured.items() if name != "seen"]
     if _falls(encoder.best, [projector.best, *labels], resampler):
         return part._replace(lost_in=PROJECTOR)
-    # A sound projector may leave it to the tokens' order which bar is which, so a fall of the mean is not enough.
-    if _is_narrowed(encoder, projector) and _falls(encoder.mean, [projector.mean, *labels], resampler):
+    if _is_narrowed(encoder, projector, resampler) and _falls(encoder.mean, labels, resampler):
         return part._replace(lost_in=PROJECTOR, is_narrowed=True)
     return part
 
@@ -52,8 +51,12 @@ def _is_found(stage: Stage) -> bool:
     return stage.p <= ALPHA and stage.accuracy >= 0.5 + LEAST_DROP
 
 
-def _is_narrowed(encoder: Output, projector: Output) -> bool:
-    return projector.directions <= _NARROWED * encoder.directions
+def _is_narrowed(encoder: Output, projector: Output, resampler: Resampler) -> bool:
+    """A sound projector may leave it to the tokens' order which bar is which, so a worse mean is not enough."""
+    is_worse = projector.mean_error >= _BLURRED * encoder.mean_error or _falls(
+        encoder.mean, [projector.mean], resampler
+    )
+    return is_worse and projector.directions <= _NARROWED * encoder.directions
 
 
 def _falls(before: Stage, later: list[Stage], resampler: Resampler) -> bool:

@@ -46,6 +46,8 @@ class Output(NamedTuple):
     mean: Stage
     best: Stage
     """From the mean or the grid, whichever does better on the training sets."""
+    mean_error: float
+    """The squared error of the mean's probe on left-out sets. It still grows where the accuracy stays at 1."""
     directions: int
     """How many directions hold nearly all that its cells vary by."""
 
@@ -89,7 +91,8 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
         for part, states in (sets.image_states(rows[:, ::2].ravel()) if sets.image_states else {}).items():
             mean = best_fit([states[:, 0]], tables, fold_of, signs)
             grid = best_fit([states[:, 1:].reshape(len(states), -1)], tables, fold_of, signs)
-            outputs[part] = Output(_stage(mean.accuracy), _stage(better_of(mean, grid).accuracy), directions(states))
+            best, error = better_of(mean, grid), float(mean.error[0].mean())
+            outputs[part] = Output(_stage(mean.accuracy), _stage(best.accuracy), error, directions(states))
     labels = Targets(_SIDES, np.zeros((count, 1)), np.ones((count, 1)))
     last = best_fit(map(without_traces, _layers(sets.last, rows)), labels, fold_of, signs)
     text = best_fit(_layers(sets.text_mean, rows), labels, fold_of, signs)

@@ -99,8 +99,9 @@ def part_reason(part: Part, finding: Finding, stages: Stages) -> str:
     if part.is_narrowed:
         return (
             f"{said} But the projector narrows the tokens from {encoder.directions} directions to "
-            f"{projector.directions}, and on their mean the score falls from {encoder.mean.accuracy:.0%} to "
-            f"{projector.mean.accuracy:.0%}."
+            f"{projector.directions}, and a probe on their mean does worse: it scores {projector.mean.accuracy:.0%} "
+            f"against {encoder.mean.accuracy:.0%}, with a squared error of {projector.mean_error:.2g} against "
+            f"{encoder.mean_error:.2g}."
         )
     if not part.lost_in and part.reaches_decoder and finding.named and finding.named.into == "computed":
         return f"{said} Probes can't tell whether the projector's tokens are unreadable or the decoder is at fault."
