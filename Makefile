@@ -50,10 +50,10 @@ test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu -rs
 
 test-slurm: $(INSTALLED)
-	$(BIN)/pytest -m slurm
+	$(BIN)/pytest -m slurm tests/plan/test_slurm.py
 
 test-install: $(INSTALLED)
-	$(BIN)/pytest -m install
+	$(BIN)/pytest -m install -rs tests/commands/test_install.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
