@@ -15,28 +15,29 @@ from routeprobe.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# These files start first, so that parallel workers finish together. Only the first waits for the fixture `finished`.
+SLOWEST = [
+    "test_output_folder.py",
+    "test_study.py",
+    "test_reruns.py",
+    "test_stored_files.py",
+    "test_snakemake.py",
+    "test_extraction.py",
+    "test_own_study.py",
+]
 
 
 def pytest_configure():
-    # torch and Transformers make a million objects that live for ever, and each full collection visits them all.
-    gc.set_threshold(100_000)
     # Hundreds of jobs would each compile the package again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_collection_finish():
-    gc.freeze()
-
-
-def pytest_sessionfinish():
-    gc.freeze()
+    gc.freeze()  # statsmodels asks for a full collection in every Holm correction.
 
 
 def pytest_collection_modifyitems(items):
-    # The slowest files start first, so that parallel workers finish together.
-    items.sort(
-        key=lambda item: item.path.name not in ("test_output_folder.py", "test_study.py", "test_stored_files.py")
-    )
+    items.sort(key=lambda item: SLOWEST.index(item.path.name) if item.path.name in SLOWEST else len(SLOWEST))
 
 
 @pytest.fixture(scope="session")

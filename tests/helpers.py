@@ -15,6 +15,7 @@ from routeprobe.config.models import ModelSettings
 from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN
 from routeprobe.core import layout
+from routeprobe.core.garbage import collect_rarely
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.sources.download import Download
@@ -33,6 +34,8 @@ from routeprobe.report.analyse import Analyse
 from routeprobe.report.page import Page
 from routeprobe.report.publish import Publish
 from routeprobe.results.results import Results
+
+collect_rarely()
 
 ROOT = Path(__file__).parents[1]
 SCITAB = ROOT.parent / "shared/data/scitab/sci_tab.json"
