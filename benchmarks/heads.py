@@ -19,6 +19,7 @@ from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.job import open_encoder
 from routeprobe.model.loading.checkpoints import locate, open_checkpoint
 from routeprobe.model.loading.load import Placement, choose_placement, load_model
+from routeprobe.model.loading.onednn import use_onednn
 from routeprobe.model.reader import Reader
 from routeprobe.model.sites import Site
 from routeprobe.store.saved_work import Batches
@@ -106,10 +107,13 @@ def beside_nnsight(bench: Bench) -> Iterator[str]:
     require(apart < 1e-3, f"the patched margins differ by {apart}")
     effects = signs @ changes[:, SAMPLED_RANKS] / (signs @ (ours["margin_twin"] - ours["margin"]))
     their_effects = signs @ their_changes / (signs @ (own[[1, 0, 3, 2]] - own))
-    whole_loop = plain_seconds.cpu + loop_seconds.cpu * len(chosen["heads"]) / len(sampled)
+    use_onednn(reader.model, False)
+    _, own_kernels = timed(lambda: [theirs[0].patched(plain[1][1], *head) for head in sampled])
+    loops = own_kernels.cpu * len(theirs), loop_seconds.cpu
+    alone, helped = (plain_seconds.cpu + loop * len(chosen["heads"]) / len(sampled) for loop in loops)
     yield (
-        f"{len(chosen['heads'])} heads on one set: {seconds} against {whole_loop:.0f} CPU s, "
-        f"{whole_loop / seconds.cpu:.1f}x. The second is scaled up from {len(sampled)} heads, which took {loop_seconds}"
+        f"{len(chosen['heads'])} heads on one set: {seconds} against {alone:.0f} CPU s, {alone / seconds.cpu:.1f}x, "
+        f"or {helped / seconds.cpu:.1f}x if nnsight is given oneDNN. Its times are scaled up from {len(sampled)} heads"
     )
     yield f"changes of up to {np.abs(their_changes).max():.3f} nats agree within {apart:.0e}"
     yield f"the effects are {effects}, and {their_effects} by nnsight"

@@ -35,7 +35,11 @@ class Planting(NamedTuple):
     seed: int
     layer: int
     head: int
-    is_saturated: bool
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether every attention softmax is sharpened, as it is in half of the plantings."""
+        return (self.layer + self.head) % 2 == 0
 
     @property
     def name(self) -> str:
@@ -129,19 +133,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.heads_planted", description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("results/faulty"), help="keeps the models and the study")
     parser.add_argument("--seed", type=int, default=0, help="of the healthy model that is fine-tuned")
-    parser.add_argument("--layers", type=int, nargs="+", default=[1, 2, 4])
+    parser.add_argument("--layers", type=int, nargs="+", default=[1, 2, 3, 4])
     parser.add_argument("--heads", type=int, nargs="+", default=[1, 2, 3], help="the method was developed on head 0")
     parser.add_argument("--sets", type=int, default=8)
     parser.add_argument("--charts", type=int, default=1, help="their seed; the method was developed on 0")
     options = parser.parse_args(arguments)
     folder = options.folder.resolve()
     train_models(models := folder / "models", options.seed)
-    plantings = [
-        Planting(options.seed, layer, head, is_saturated)
-        for layer in options.layers
-        for head in options.heads
-        for is_saturated in (False, True)
-    ]
+    plantings = [Planting(options.seed, layer, head) for layer in options.layers for head in options.heads]
     took = [one for one in plantings if (models / one.name / "model.safetensors").exists() or plant(one, models)]
     study = folder / f"heads-charts-{options.charts}"
     table = heads_table(study, [models / one.name for one in took], options.sets, options.charts)

@@ -83,6 +83,14 @@ def test_knockout_equals_an_eager_implementation(family, prompt, reader, tiny, i
     assert (swept["margin_blocked/last_to_claim"] - untouched).abs().max() > 1e-3
 
 
+@pytest.mark.parametrize(("family", "attending"), [("qwen3_5", [2, 4]), ("gemma4", [1, 2, 3, 4])])
+def test_knockout_blocks_the_layers_that_attend(family, attending, reader, tiny, images):
+    encoded = reader(family).encoder.encode(CHART)
+    swept = knock_out(reader(family), encoded, [range(1, LAYERS + 1)], CPU)
+    expected = eager_knockout(PlainModel(tiny(family), images), CHART, *routes(encoded)["last_to_claim"], attending)
+    assert swept["margin_blocked/last_to_claim"].item() == pytest.approx(expected, abs=1e-4)
+
+
 @every_family
 def test_blocking_the_image_everywhere_makes_it_irrelevant(family, reader):
     margins = []

@@ -1,7 +1,9 @@
 """The tables of the trace and the heads, from a study's own jobs."""
 
+import shutil
 from types import SimpleNamespace
 
+import h5py
 import numpy as np
 import pytest
 import tiny_models
@@ -11,28 +13,32 @@ from plain_patching import head_patch, patched_margin
 from reference import PlainModel
 
 from routeprobe.analyses import outputs_of
+from routeprobe.analyses.causal.heads import shared
 from routeprobe.analyses.causal.heads.effects import HEADS
 from routeprobe.config.settings import MAIN
-from routeprobe.outputs.sections import TRACE
+from routeprobe.outputs.sections import QUESTION_TRACE, TRACE
+from routeprobe.results.base import BaseResults
+from routeprobe.results.questions import QuestionResults
 from routeprobe.results.results import Results
+from routeprobe.store.keyed import Source, content_key
 
 SETS, CLAIMS = 8, ("A wins.", "Z loses!")
 
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    """A random model of 40 heads, on sets whose labels are the ones that it leans to, so that it has a gap."""
+    """A random model of 48 heads, on sets whose labels are the ones that it leans to, so that it has a gap."""
     folder = tmp_path_factory.mktemp("heads")
-    model = tiny_models.build("llava", folder / "model", num_attention_heads=8, num_hidden_layers=5)
-    plain, rng, claims, prompts = PlainModel(model, folder), np.random.default_rng(0), [], []
-    for name, text in {"system": "", "chart": "{claim}?"}.items():
+    model = tiny_models.build("llava", folder / "model", num_attention_heads=16, num_hidden_layers=3)
+    plain, rng, claims, prompts = PlainModel(model, folder, ("<ans> Y", "<ans> N")), np.random.default_rng(0), [], []
+    for name, text in {"system": "", "chart": "{claim} Y or N?"}.items():
         (folder / name).write_text(text)
     for group in range(SETS):
         images = [f"{group}{side}.png" for side in "ab"]
         for image in images:
             Image.fromarray(rng.integers(0, 256, (2, 2, 3), dtype=np.uint8)).resize((32, 32)).save(folder / image)
         four = [
-            make_prompt(claim, image)._replace(system="", parts=(("claim", claim), ("template", "?")))
+            make_prompt(claim, image)._replace(system="", parts=(("claim", claim), ("template", " Y or N?")))
             for claim in CLAIMS
             for image in images
         ]
@@ -53,19 +59,20 @@ def made(tmp_path_factory):
         reference="photo",
         format_registry={"photo": {"image": "photo", "prompt": str(folder / "chart")}},
         prompts={"system": str(folder / "system")},
+        answers={"supported": "Y", "refuted": "N"},
         generation={"max_new_tokens": 1},
         controls={"enabled": False, "bootstrap": 200},
         extraction={"batch_tokens": 4096},
-        interventions={"heads": True, "claims": 4 * SETS, "stride": 5},
+        interventions={"heads": True, "claims": 4 * SETS, "stride": 3},
     )
-    config["model_registry"]["tiny"]["layers"] = 5
+    config["model_registry"]["tiny"]["layers"] = 3
     results = Results(run_models(config), planned(config).studies[MAIN])
     return SimpleNamespace(results=results, plain=plain, prompts=prompts, config=config)
 
 
 def test_an_effect_is_the_ratio_of_means_that_plain_passes_give(made):
     table, prompts = table_of(made.results, "heads"), made.prompts
-    assert list(zip(table["layer"], table["head"], strict=True)) == [(n, h) for n in range(1, 6) for h in range(8)]
+    assert list(zip(table["layer"], table["head"], strict=True)) == [(n, h) for n in range(1, 4) for h in range(16)]
     assert table["exact"].sum() == 32
     strength = table[["estimate", "estimate_on_path"]].abs().max(axis=1)
     assert strength[table["exact"]].min() >= strength[~table["exact"]].max()
@@ -109,6 +116,29 @@ def test_every_output_is_made_and_the_findings_name_the_sets(made):
     assert all("on 8 of the study's own sets" in subject for subject in subjects)
 
 
+@pytest.mark.parametrize("has_gap", [True, False])
+def test_formats_are_compared_only_where_both_have_a_gap(has_gap, made, tmp_path):
+    """The second format's file is a copy of the first's, in which one head does everything."""
+    config = made.config | {"formats": ["photo", "copy"]}
+    config["format_registry"] = dict.fromkeys(config["formats"], config["format_registry"]["photo"])
+    study, files = planned(config).studies[MAIN], {}
+    for format in config["formats"]:
+        path = shutil.copy(made.results.output / "interventions/heads/tiny/photo.h5", tmp_path / format)
+        with h5py.File(path, "r+") as file:
+            file["margin_patched"][0] = file["margin"][:] + 10 * (1 - 2 * file["label"][:])
+            if format == "copy" and not has_gap:
+                file["margin_twin"][:] = file["margin"][:]
+        files[format] = Source(str(path), content_key(made.results.output, path))
+    study.interventions["heads"]["tiny"] = files
+    results = BaseResults(made.results.output, study)
+    [row] = table_of(results, "heads_shared").to_dict("records")
+    assert (row["format"], row["reference"]) == ("copy", "photo")
+    assert row["verdict"] == ("mostly the same heads" if has_gap else "not made")
+    assert row["not_made"].startswith("copy: The gap is not shown") != has_gap
+    assert row["verdict"].encode() in shared.DECLARED[0].make(results).files["tables/heads_shared.md"]
+    assert next(shared.findings(results)).statement.lower().startswith(row["verdict"])
+
+
 @pytest.mark.parametrize(
     ("changes", "conditions"),
     [
@@ -128,3 +158,27 @@ def test_they_take_the_sets_of_the_diagnosis_and_only_when_asked(changes, condit
     assert {name: set(runs["tiny"]) for name, runs in files.items()} == dict.fromkeys(
         ("trace", "heads") if conditions else (), conditions
     )
+
+
+def test_a_study_of_questions_has_them_on_the_drawn_sets_of_its_errors(tiny, tmp_path):
+    question = {"question": "What is the height of Ash?", "answer": "45", "table_column_names": ["Tree", "Height"]}
+    question["table_content_values"] = [["Oak", "80"], ["Elm", "30"], ["Ash", "45"]]
+    config = tiny_config(
+        tiny("llava"),
+        tmp_path / "out",
+        dataset=custom(tmp_path / "questions.json", [question | {"id": f"q{number}"} for number in range(2)]),
+        formats=["table"],
+        generation={"max_new_tokens": 1},
+        errors={"enabled": False},
+        diagnosis={"sets": 8},
+        interventions={"heads": True, "claims": 4, "stride": 4},
+    )
+    results = QuestionResults(run_models(config), planned(config).studies[MAIN])
+    table = table_of(results, "heads")
+    assert set(zip(table["skill"], table["shape"], table["format"], strict=True)) == {("read", "4x1", "table")}
+    assert table["margin_change"].abs().min() > 0
+    assert set(table["not_made"]) == {"An effect needs 8 sets, and there are 1."}
+    outputs = outputs_of(QUESTION_TRACE, results.settings)
+    assert not [notice for output in outputs for notice in output.notices(results)]
+    trace, _ = (finding for output in outputs for finding in output.findings(results))
+    assert "too few sets to compare" in trace.details[0]

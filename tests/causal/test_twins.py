@@ -8,15 +8,16 @@ from helpers import CPU, make_prompt, open_reader
 from plain_patching import head_patch, patched_margin, slope, state_patch
 from reference import PlainModel
 
+from routeprobe.causal import head_search
 from routeprobe.causal.heads import all_heads, estimate_heads, patch_heads, read_heads
 from routeprobe.causal.knockout import knock_out
 from routeprobe.causal.trace import trace_twins
-from routeprobe.causal.twins import measure_sets
+from routeprobe.causal.twins import Openings, measure_sets
 from routeprobe.model.sites import Site
+from routeprobe.store.saved_work import Batches
 
 CHART, TWIN = (make_prompt("A wins.", image)._replace(system="") for image in ("wide.png", "twin.png"))
 FAMILIES = [*tiny_models.FAMILIES, *tiny_models.NEWER_FAMILIES]
-SMALL_CHUNKS = CPU._replace(batch_tokens=100)
 
 
 @pytest.fixture(autouse=True)
@@ -25,8 +26,14 @@ def _no_gradients():
         yield
 
 
-def readings(reader, *prompts):
-    return [read_heads(reader, reader.encoder.encode(prompt), SMALL_CHUNKS) for prompt in prompts]
+def readings(reader, *prompts, placement=CPU):
+    """Each goes on from the evidence of a shorter claim's prompt, as the second claim of a set does."""
+    openings = Openings(reader)
+    for prompt in prompts:
+        openings(
+            reader.encoder.encode(prompt._replace(parts=[(k, "B." if k == "claim" else t) for k, t in prompt.parts]))
+        )
+    return [read_heads(reader, reader.encoder.encode(prompt), placement, openings) for prompt in prompts]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -44,7 +51,7 @@ def test_heads_and_trace_equal_plain_hooked_passes(family, reader, tiny, images)
     )
     assert not any(weight.requires_grad for weight in own.reader.model.parameters())
 
-    traced, back = trace_twins(own.reader, encoded, twin.encoded, [0, 2, 4], SMALL_CHUNKS)
+    traced, back = trace_twins(own.reader, encoded, twin.encoded, [0, 2, 4], CPU)
     spans = {"last": (encoded.length - 1,)}
     spans |= {
         place: (span.start, span.stop) for place, span in (("claim", encoded.claim), ("evidence", encoded.evidence))
@@ -72,6 +79,13 @@ def test_tables_of_different_lengths_exchange_what_follows_them(reader, tiny, im
     assert traced["margin_patched/claim"].item() == pytest.approx(
         patched_margin(plain, short, long, [(layer, spans)]), abs=2e-5
     )
+
+
+def test_rows_keep_their_order_when_they_run_in_chunks_that_skip_layers(reader):
+    rows = [[(4, 0)], [(1, 1)], [], [(3, 2), (2, 0)], [(3, 3)]]
+    whole, apart = (readings(reader("llava"), CHART, TWIN, placement=CPU._replace(batch_tokens=n)) for n in (1024, 100))
+    np.testing.assert_allclose(patch_heads(*apart, rows), patch_heads(*whole, rows), atol=1e-5)
+    np.testing.assert_allclose(estimate_heads(*apart), estimate_heads(*whole), atol=1e-5)
 
 
 def test_the_mean_gradient_finds_a_head_that_saturation_hides(tiny, images):
@@ -115,15 +129,25 @@ def test_the_floor_is_as_large_as_bfloat16s_rounding(reader, tiny, images):
     assert np.abs(exact_null - exact).max() < floor / 100
 
 
-def test_a_set_whose_twins_differ_after_the_evidence_is_left_out(reader):
-    def whole(group, captions):
-        return [
-            prompt._replace(group=group, label=int(row == column), parts=(("caption", caption), *prompt.parts))
-            for row, claim in enumerate(("A wins.", "B wins."))
-            for column, (image, caption) in enumerate(zip(("wide.png", "twin.png"), captions, strict=True))
-            for prompt in [make_prompt(claim, image)]
-        ]
+def whole(group, captions):
+    return [
+        prompt._replace(claim_id=group + claim + image, group=group, label=int(row == column), parts=parts)
+        for row, claim in enumerate(("A wins.", "B wins."))
+        for column, (image, caption) in enumerate(zip(("wide.png", "twin.png"), captions, strict=True))
+        for prompt in [make_prompt(claim, image)]
+        for parts in [(("caption", caption), *prompt.parts)]
+    ]
 
+
+def test_a_search_that_was_stopped_patches_no_head_again(reader, tmp_path, monkeypatch):
+    prompts, saved = whole("one", "11") + whole("other", "12"), Batches(tmp_path)
+    rows, first = next(head_search.search_heads(prompts, 0, reader("llava"), CPU, saved))
+    saved.save(rows, first)
+    monkeypatch.delattr(head_search, "read_heads")
+    assert [rows for rows, _ in head_search.search_heads(prompts, 0, reader("llava"), CPU, saved)] == [[4, 5, 6, 7]]
+
+
+def test_a_set_whose_twins_differ_after_the_evidence_is_left_out(reader):
     prompts = whole("same", "11") + whole("other", "12")
     found = measure_sets(reader("llava"), prompts, lambda *twins: [{"margin": torch.ones(())}] * 2, ())
     assert [(rows, one["has_twin"].all()) for rows, one in found] == [([0, 1, 2, 3], True), ([4, 5, 6, 7], False)]

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from routeprobe.causal.heads import Head, all_heads, estimate_heads, patch_heads, read_heads
-from routeprobe.causal.twins import Measured, Reading, measure_sets, sets_in
+from routeprobe.causal.twins import Measured, Openings, Reading, measure_sets, sets_in
 from routeprobe.core.files import write_text
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.model.loading.load import Placement
@@ -86,9 +86,10 @@ class _Sets:
 
     def each(self, measure: _Measure, saved: Batches) -> MeasuredRows:
         """The sets that are not yet saved, with what `measure` gives for each prompt beside its twin."""
+        openings = Openings(self._reader)
 
         def both_ways(first: Encoded, second: Encoded) -> list[Measured]:
-            one, other = (read_heads(self._reader, encoded, self._placement) for encoded in (first, second))
+            one, other = (read_heads(self._reader, encoded, self._placement, openings) for encoded in (first, second))
             return [measure(one, other), measure(other, one)]
 
         return measure_sets(self._reader, self._prompts, both_ways, saved.rows())

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from routeprobe.causal.floor import null_edits
-from routeprobe.causal.twins import Patch, Reading, past_evidence
+from routeprobe.causal.twins import Openings, Patch, Reading
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.model.sites import Site, SiteEdit
@@ -30,10 +30,10 @@ def all_heads(reader: Reader) -> list[Head]:
     return [Head(*pair) for pair in product(reader.hooks.attending, range(_heads_per_layer(reader)))]
 
 
-def read_heads(reader: Reader, encoded: Encoded, placement: Placement) -> Reading:
+def read_heads(reader: Reader, encoded: Encoded, placement: Placement, openings: Openings | None = None) -> Reading:
     """Return a reading that keeps every head's output at the tokens after the evidence."""
     points = [(Site.HEAD_OUTPUT, layer) for layer in reader.hooks.attending]
-    return Reading(reader, encoded, past_evidence(reader, encoded), placement, points)
+    return Reading(reader, encoded, (openings or Openings(reader))(encoded), placement, points)
 
 
 def patch_heads(own: Reading, twin: Reading, rows: Sequence[Sequence[Head]]) -> Tensor:

@@ -110,9 +110,19 @@ def every_state(reader: Reader) -> list[Point]:
     return [(Site.LAYER_OUTPUT, layer) for layer in range(len(reader.layers) + 1)]
 
 
-def past_evidence(reader: Reader, encoded: Encoded) -> Context:
-    """Return a context that has read the prompt up to the end of its evidence."""
-    return reader.prefill(reader.collate([encoded]))[0].branch(encoded.evidence.stop)
+class Openings:
+    """Reads prompts to the end of their evidence. It keeps the last two, since a set's claims share its charts."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._kept: dict[object, Context] = {}
+
+    def __call__(self, encoded: Encoded) -> Context:
+        key = encoded.prompt.images, tuple(tokens_from(encoded, 0)[: encoded.evidence.stop])
+        if key not in self._kept:
+            self._kept = dict(list(self._kept.items())[-1:])
+            self._kept[key] = self._reader.prefill(self._reader.collate([encoded]))[0].branch(encoded.evidence.stop)
+        return self._kept[key]
 
 
 def sets_in(prompts: Sequence[Prompt]) -> list[list[int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,10 +22,12 @@ from routeprobe.analyses.causal.on_sets import (
     rows_of,
 )
 from routeprobe.analyses.causal.trace_wording import beside_probes, route
+from routeprobe.analyses.diagnosis import questions
 from routeprobe.causal.routes import PLACES, strided_layers
 from routeprobe.causal.trials import Trials
 from routeprobe.config.settings import Settings
 from routeprobe.data.prompts.building import Prompt
+from routeprobe.diagnosis.origin import OWN
 from routeprobe.outputs.columns import BANDS, FORMAT, INTERVALS, LAYER, NOT_MADE, five_layers, named, number, ranged
 from routeprobe.outputs.kinds import Figure, Finding, Table
 from routeprobe.outputs.sections import TRACE
@@ -79,6 +81,11 @@ class Trace(OnSets):
                 yield from (run.names | row for row in _place_rows(results, run, place))
 
 
+def _floor(run: SetsRun) -> float:
+    """The highest of the places' floors, so that one gap is judged in one way."""
+    return float(np.nanmax([floor_of(run.claims, f"margin_null/{place}", "margin") for place in PLACES]))
+
+
 def _place_rows(results: BaseResults, run: SetsRun, place: str) -> Iterator[Row]:
     claims, layers = run.claims, run.claims.attributes["layers"]
     if not claims.has(f"margin_patched/{place}"):
@@ -87,7 +94,7 @@ def _place_rows(results: BaseResults, run: SetsRun, place: str) -> Iterator[Row]
         yield from ({"place": place, "layer": layer, "n": 0, "difference": np.nan} | blank for layer in layers)
         return
     claims = claims.only(np.isfinite(claims.read(f"margin_null/{place}")))
-    gap = Gap(results, claims, floor_of(claims, f"margin_null/{place}", "margin"))
+    gap = Gap(results, claims, _floor(run))
     by_layer = zip(layers, claims.read(f"margin_patched/{place}"), claims.read(f"difference/{place}"), strict=True)
     for layer, patched, distances in by_layer:
         names = {"place": place, "layer": layer, "n": len(patched), "difference": distances.mean(dtype=float)}
@@ -99,16 +106,17 @@ TRACING = Trace()
 
 def findings(results: BaseResults) -> Iterator[Finding]:
     """Yield for each run whether the probes agree with the trace, and the way that the difference takes."""
-    diagnoses = results.table(diagnosis.rows).to_dict("records") if diagnosis.applies(results.settings) else []
+    rows: Callable[[Any], Iterator[Row]] = questions.rows if results.settings.asks_questions else diagnosis.rows
+    diagnoses = results.table(rows).to_dict("records") if diagnosis.applies(results.settings) else []
     for run in TRACING.runs(results):
-        gap = Gap(results, run.claims, floor_of(run.claims, "margin_null/last", "margin"))
+        gap = Gap(results, run.claims, _floor(run))
         probed = next((row for row in diagnoses if _is_on_same_sets(row, run)), None)
         yield Finding(run.title, route(rows_of(results.table(TRACING.rows), run), gap), [beside_probes(probed, gap)])
 
 
 def _is_on_same_sets(diagnosed: Row, run: SetsRun) -> bool:
     names = run.names
-    if np.isnan(diagnosed["answered"]) or (diagnosed["origin"] == "own") != (run.condition.shape is None):
+    if np.isnan(diagnosed["answered"]) or (diagnosed["origin"] == OWN) != (run.condition.shape is None):
         return False
     return all(diagnosed[key] == names[key] for key in (RUN_COLUMNS if run.condition.shape else ("model", "format")))
 

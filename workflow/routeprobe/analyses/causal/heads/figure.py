@@ -69,9 +69,9 @@ def _draw_map(axes: Axes, rows: pd.DataFrame) -> None:
 def _draw_strongest(style: Style, axes: Axes, rows: pd.DataFrame) -> None:
     strongest = rows[rows["exact"]].sort_values("effect", key=np.abs, ascending=False).head(_STRONGEST)
     _draw_shares(axes, strongest, "effect", 0, _COLOUR, "o")
-    names = [f"{row['layer']}.{row['head']}" for row in strongest.to_dict("records")]
+    names = [f"{row['layer']}\n{row['head']}" for row in strongest.to_dict("records")]
     axes.set_xticks(range(len(strongest)), names, size="small")
-    _finish(style, axes, rows, "Layer and head")
+    _finish(style, axes, rows, "Layer, and head below it")
 
 
 def _draw_together(style: Style, axes: Axes, rows: pd.DataFrame) -> None:
