@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import browser, edits, engine, explain, explanation, extraction, paper_size, probes, served
+from benchmarks import browser, edits, engine, explain, explanation, extraction, heads, paper_size, probes, served
 from benchmarks.harness import Bench
 
 ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
@@ -24,6 +24,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "memory": extraction.memory,
     "scaling": extraction.scaling,
     "knockout": extraction.knockout,
+    "heads": heads.beside_nnsight,
+    "floor": heads.floor,
     "browser": browser.browser,
     "explain": explain.explain,
     "explanation": explanation.explanation,
