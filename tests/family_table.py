@@ -46,7 +46,8 @@ _TABLE = re.compile(r"^\| Family \| `model_type` .*\n(?:\|.*\n)*", re.MULTILINE)
 
 def row_of(family, reader):
     """It leaves the reader with the fast paths that a job would use."""
-    require_faithful(family, reader, list(map(reader.encoder.encode, PROMPTS[1:3])))
+    if not is_tested(reader.model.config):
+        require_faithful(family, reader, list(map(reader.encoder.encode, PROMPTS[1:3])))
     measured = measure_together(reader, PROMPTS[:1])
     attends = np.isfinite(measured["attention/image_mass"][0])
     has_maps = "attention/map" in measured and np.isfinite(measured["attention/map"][0, attends]).all()

@@ -11,7 +11,7 @@ from measuring import measure_together
 from PIL import Image
 from tiny_models import FAMILIES, LAYERS
 
-from routeprobe.model.attention_maps import GRID
+from routeprobe.model.attention_maps import GRID, attention_map
 
 SIX_TILES = {"internvl": {"max_patches": 6}, "idefics3": {"size": {"longest_edge": 96}}}
 ONE_TILE = {"internvl": {"crop_to_patches": False}, "idefics3": {"do_image_splitting": False}}
@@ -26,7 +26,7 @@ def measure(reader, image):
 def keep_patches_apart(model):
     """Without attention in the image encoder, a token depends on its own pixels alone."""
     for name, weight in model.named_parameters():
-        if re.search(r"(visual|vision).*(attn\.proj|projection_layer|out_proj)\.", name):
+        if re.search(r"(visual|vision).*(attn\.proj|projection_layer|out_proj|o_proj)\.", name):
             weight.zero_()
 
 
@@ -91,6 +91,27 @@ def test_attention_to_a_patch_lands_on_its_pixels(family, options, views, tiny, 
         # Each view's tokens divide the image evenly. LLaVA's crop leaves out a third of it.
         covered = 2 / 3 if family == "llava" else 1
         assert sum(covered / area for area in areas) == pytest.approx(measured["tokens/image"][0], rel=5e-3)
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "qwen3_5", "gemma4", "mistral3", "llava_onevision"])
+@torch.no_grad()
+def test_the_tokens_that_a_spot_changes_are_mapped_onto_it(family, tiny, tmp_path):
+    reader = open_reader(tiny(family), tmp_path)
+    keep_patches_apart(reader.model)
+    for size, spot in [((160, 240), (0.1, 0.77)), ((250, 150), (0.6, 0.15))]:
+        pixels = np.random.default_rng(0).integers(0, 100, (*size, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(tmp_path / "blank.png")
+        y, x = (int(share * side) for share, side in zip(spot, size, strict=True))
+        pixels[y - 2 : y + 2, x - 2 : x + 2] = 255
+        Image.fromarray(pixels).save(tmp_path / "painted.png")
+        encoded = reader.encoder.encode(make_prompt("A", "painted.png"))
+        is_image = encoded.inputs["input_ids"][0] == reader.encoder.image_token_id
+        change = (embeddings(reader, "painted.png") - embeddings(reader, "blank.png"))[is_image].norm(dim=1)
+        views = reader.family.views(reader.encoder, encoded, len(change))
+        assert sorted(token for view in views for token in view.tokens.flatten().tolist()) == list(range(len(change)))
+        for view in views[:2]:  # A third holds OneVision's markers, which have no pixels.
+            [cells] = attention_map([view], change[None]).float().numpy()
+            assert cells[int(spot[0] * GRID), int(spot[1] * GRID)] > 0.8 * cells.max() > 2 * np.median(cells)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

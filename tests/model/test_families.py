@@ -25,10 +25,12 @@ def test_a_family_does_what_the_docs_say_and_equals_plain_passes(family, tiny, i
     assert row_of(family, reader) in documented(), "run tests/family_table.py"
     if family in (*FAMILIES, "llava_next"):
         return  # The tests of each method compare these.
-    plain, is_listed = PlainModel(tiny(family), images), family in NEWER_FAMILIES
-    assert_measures_equal(reader, plain, PROMPTS if is_listed else PROMPTS[:2], has_lens=family != "aya_vision")
+    plain = PlainModel(tiny(family), images)
+    assert_measures_equal(
+        reader, plain, PROMPTS[: 4 if family in ("qwen3_5", "gemma4") else 2], has_lens=family != "aya_vision"
+    )
     assert_interventions_equal(reader, plain)
-    if is_listed:
+    if family in NEWER_FAMILIES:
         assert_image_sites_are_the_projectors(reader, plain, PROJECTORS.get(family, "visual.merger"))
 
 

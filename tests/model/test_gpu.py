@@ -10,7 +10,7 @@ from accelerate import dispatch_model
 from helpers import CPU, make_prompt, open_reader
 from measuring import by_row
 from reference import PlainModel
-from tiny_models import FAMILIES, LAYERS
+from tiny_models import FAMILIES, LAYERS, NEWER_FAMILIES
 
 from routeprobe.causal.knockout import knock_out, sliding_windows
 from routeprobe.causal.patching import patch_image, patch_last_token
@@ -33,7 +33,8 @@ def on_gpus(count, *values):
 
 
 everywhere = pytest.mark.parametrize(
-    ("gpus", "family"), [(0, "qwen2_5_vl"), (0, "gemma3"), *(on_gpus(1, family) for family in FAMILIES)]
+    ("gpus", "family"),
+    [(0, "qwen2_5_vl"), (0, "gemma3"), *(on_gpus(1, family) for family in (*FAMILIES, *NEWER_FAMILIES))],
 )
 
 
@@ -63,7 +64,9 @@ def assert_states_agree(rough, exact):
         for name in (name for name in theirs if name.startswith(("hidden/", "attention/map", "attention/image_mass"))):
             assert ours[name].dtype == theirs[name].dtype
             expected = theirs[name].astype(float)
-            assert np.linalg.norm(ours[name] - expected) < 0.05 * np.linalg.norm(expected), name
+            np.testing.assert_array_equal(np.isnan(ours[name]), np.isnan(expected), err_msg=name)
+            gap, size = (np.linalg.norm(np.nan_to_num(values)) for values in (ours[name] - expected, expected))
+            assert gap < 0.05 * size, name
         for name in ("margin", "lens"):
             np.testing.assert_allclose(ours[name], theirs[name], rtol=0, atol=0.15, err_msg=name)
 

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -85,7 +86,8 @@ def by_hand(plain, encoded, repair):
     with ExitStack() as hooks:
         if repair.method == "attention_boost":
             for layer in decoder.layers[repair.first_layer - 1 : repair.last_layer]:
-                hooks.enter_context(layer.self_attn.register_forward_pre_hook(boost, with_kwargs=True))
+                if hasattr(layer, "self_attn"):
+                    hooks.enter_context(layer.self_attn.register_forward_pre_hook(boost, with_kwargs=True))
         elif getattr(repair, "site", None) is Site.LAYER_OUTPUT:
             # What a probe of that layer reads.
             states = plain.model(**plain.inputs(encoded.prompt), output_hidden_states=True).hidden_states
@@ -132,7 +134,7 @@ def check(reader, plain, studied, prompt, folder):
     assert plain.margin(prompt) == untouched
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "qwen3_5", "gemma4"])
 def test_trials_and_the_notebook_equal_a_plain_hooked_pass(family, reader, plain, tmp_path):
     check(reader(family), plain(family), CHART, UNSEEN, tmp_path)
 
@@ -156,8 +158,14 @@ def test_answers_with_no_prefix(reader, tiny, images, tmp_path):
         assert plain.margin(CHART) == pytest.approx(expected[-1], abs=5e-5)
 
 
-@pytest.mark.parametrize("family", ["gemma3", "qwen2_5_vl"])
-@pytest.mark.parametrize("repair", [REPAIRS[0], BOOST, PATCH, WRITE], ids=lambda repair: repair.method)
+@pytest.mark.parametrize(
+    ("family", "repair"),
+    [
+        *product(["gemma3", "qwen2_5_vl"], [REPAIRS[0], BOOST, PATCH, WRITE]),
+        *product(["gemma4", "qwen3_5"], [BOOST, WRITE]),
+    ],
+    ids=lambda value: getattr(value, "method", value),
+)
 def test_generating_a_padded_batch_under_sdpa(family, repair, reader, plain, tiny, tmp_path):
     """The answer's position lies among the generated tokens, and Gemma's sliding layers drop their older keys."""
     model, eager = AutoModelForImageTextToText.from_pretrained(tiny(family)), plain(family)

@@ -39,7 +39,7 @@ class Hooks:
         """Those of the tokens that the decoder is reading, while a site is visited."""
         self._visited: list[Site] = []
         self._reread = 0
-        self._shares_keys = bool(getattr(model.config.get_text_config(), "num_kv_shared_layers", 0))
+        self._drops_tokens = bool(getattr(model.config.get_text_config(), "num_kv_shared_layers", 0))
 
     @property
     def visits_image(self) -> bool:
@@ -61,10 +61,15 @@ class Hooks:
     @contextmanager
     def every_token(self) -> Iterator[None]:
         """Run all tokens through all layers. Layers with shared keys would else get only those that give logits."""
-        with ExitStack() as hooks:
-            if self._shares_keys:
-                hooks.enter_context(self.model.get_decoder().register_forward_pre_hook(_keep_all, with_kwargs=True))
+        if not self._drops_tokens:
             yield
+            return
+        self._drops_tokens = False
+        try:
+            with self.model.get_decoder().register_forward_pre_hook(_keep_all, with_kwargs=True):
+                yield
+        finally:
+            self._drops_tokens = True
 
     @contextmanager
     def rereading(self, count: int) -> Iterator[None]:
