@@ -125,7 +125,9 @@ def test_a_killed_job_loses_no_reply_and_imports_no_torch(server, questions, tmp
     step.task.runs[0].settings.model_registry["served"] = step.task.runs[0].entry.model_copy(update={"concurrency": 1})
     tasks, fifth = write_json(tmp_path / "tasks.json", {"steps": {marker: step.as_json()}}), threading.Event()
     server.reply = lambda seen: ((len(server.seen) == 5 and (fifth.set(), job.wait(30))) and "") or "7"
-    without_torch = "import sys; sys.modules['torch'] = None; from routeprobe.job import main; main(*sys.argv[1:])"
+    without_torch = (
+        "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('routeprobe.job', None, '__main__')"
+    )
     with subprocess.Popen([sys.executable, "-c", without_torch, tasks, marker]) as job:
         assert fifth.wait(60)
         job.kill()

@@ -61,7 +61,7 @@ def notices(results: Results | QuestionResults) -> Iterator[str]:
 
 def _of_served(results: Results | QuestionResults) -> Iterator[str]:
     for name in results.settings.served_models:
-        needing = "Attention, the logit lens and the probes"
+        needing = "Attention, the logit lens, the probes and the diagnosis"
         if not results.settings.asks_questions:
             needing = "Margins, follow-ups, attention, the probes, the diagnosis and the interventions"
         yield f"{name} is served, so only its responses are known. {needing} need its states, and leave it out."
