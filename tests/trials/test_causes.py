@@ -184,6 +184,31 @@ def test_every_generated_claim_has_cells_whose_values_in_the_twin_give_the_other
 
 
 @pytest.mark.parametrize(
+    ("words", "label", "skill"),
+    [
+        ("Oak is taller than Elm.", "Supported", "compare"),
+        ("Ash is above 50.", "Refuted", "read"),
+        ("Oak minus Elm is 4.", "Supported", "difference"),
+        ("The number of values above 50 is 3.", "Refuted", "count"),
+        ("Elm is the tallest.", "Refuted", "extreme"),
+        ("In our second trial, Elm does not outperform Oak.", "Supported", "compare"),
+        ("Oak significantly outperforms Elm.", "Supported", None),
+        ("Oak is taller than Elm.", "Refuted", None),
+        ("Oak is not taller than Ash.", "Supported", None),
+        ("Watering improves the height.", "Refuted", None),
+        (
+            "As we had hoped at the outset, Oak is taller than Elm, which shows that it likes the soil.",
+            "Supported",
+            None,
+        ),
+    ],
+)
+def test_only_a_plain_claim_has_a_program(words, label, skill):
+    program = program_of(TALLER.model_copy(update={"claim": words, "label": label}), parse_settings(CLAIMS).answers)
+    assert (program and program.skill) == skill
+
+
+@pytest.mark.parametrize(
     ("said", "value", "reading"),
     [
         ("47%", "47", "47"),

@@ -65,17 +65,17 @@ class MeasureAndTry(Measure):
 def ask_trials(trials: ModelTrials, responder: Responder, name: str) -> None:
     """Ask until nothing is left. A request that fails is not made again before the next run."""
     asked: set[Request] = set()
-    failures: Counter[str] = Counter()
+    not_made: Counter[tuple[str, str]] = Counter()
     while left := [request for request in trials.left() if request not in asked]:
         # No cause rests on the enlarged images, which cost most, so they come last.
         left = [request for request in left if request.scale == 1] or left
         given = trials.replies.ask(responder, left, f"{name} trials")
-        failures.update(one.reason for one in given if isinstance(one, Failure))
+        for request, one in zip(left, given, strict=True):
+            if isinstance(one, Failure):
+                not_made["trial" if request.scale == 1 else "Enlarged trial", one.reason] += 1
         asked.update(left)
-    for reason, count in failures.most_common(3):
-        print(
-            f"routeprobe: {name}: {counted(count, 'request')} of the trials got no response, as {reason}.", flush=True
-        )
+    for (trial, reason), count in not_made.most_common(3):
+        print(f"routeprobe: {name}: the {trial} was not made, as {reason} ({counted(count, 'request')}).", flush=True)
 
 
 def _responder(run: Run, revision: str, job: ModelJob | None) -> Responder:
