@@ -17,12 +17,19 @@ from routeprobe.store.responses import answers, follow_up_answers
 def _index(results: Results) -> Row:
     """Labels and answers are given by their names."""
     kind, columns = results.settings.answers.for_claims, own_columns(results)
-    widest = max((cell.all_claims for cell in results.answered), key=lambda claims: len(claims.labels))
-    ids = widest.read("claim_id").tolist()
+    # A server may leave claims unanswered, so no one file need have them all.
+    files = sorted((cell.all_claims for cell in results.answered), key=lambda claims: -len(claims.labels))
+    known = {
+        id: {"text": text, "label": kind.labels[code], "group": group}
+        for file in files
+        for id, text, code, group in zip(
+            file.read("claim_id"), file.read("claim"), file.labels, file.groups, strict=True
+        )
+    }
+    ids = list(known)
     claims = [
-        {"id": id, "text": text, "label": kind.labels[code], "group": group}
-        | {"columns": [results.study.columns.get(id, {}).get(name, "") for name in columns]}
-        for id, text, code, group in zip(ids, widest.read("claim"), widest.labels, widest.groups, strict=True)
+        {"id": id, **claim, "columns": [results.study.columns.get(id, {}).get(name, "") for name in columns]}
+        for id, claim in known.items()
     ]
     texts: dict[str, int] = {}
     return {
