@@ -180,7 +180,8 @@ def test_an_answers_page_shows_its_readings_its_trials_and_its_cause(page, outpu
     own = page.locator("section").first
     readings = ["Oak1", "Height", "41", "900", "misread", "Elm", "Height", "10", "10", "accepted"]
     expect(own.locator(".readings td")).to_have_text(readings)
-    expect(own.locator(".exchange > :last-child pre")).to_have_text(["900", "10", "31", "7", HOSTILE, "7"])
+    expect(own.locator(".exchange > :last-child pre")).to_have_text(["900", "10", "31", "7", HOSTILE])
+    expect(own.locator(".trial").nth(4)).to_contain_text("Enlarged: not made, because")
     expect(own.locator(".trial").nth(2)).to_contain_text(re.compile(r"its readings: wrong.*Oak1 \| 900", re.S))
     assert page.locator("img[src=x]").count() == 0
 

@@ -15,7 +15,7 @@ from routeprobe.trials.records import Cause, Explanations, TrialName
 
 _MOST_REASONS = 3
 _ONLY_A_LOG = (
-    "A log shows only form. For the other causes, run its model, local or served, and name it in errors.stand_ins."
+    "A log can't be asked again. To explain the rest, run its model, local or served, and set errors.stand_ins."
 )
 
 
@@ -31,7 +31,8 @@ def findings(results: BaseResults) -> Iterator[Finding]:
 
 
 def _subject(results: BaseResults, found: Explanations) -> str:
-    return f"{found.model}, {found.condition.label}" if len(results.formats) > 1 else found.model
+    has_formats = any(other.condition != found.condition for other in explanations(results))
+    return f"{found.model}, {found.condition.label}" if has_formats else found.model
 
 
 def _reproduced(found: Explanations) -> str:
