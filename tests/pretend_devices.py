@@ -105,7 +105,7 @@ def _as_array(tensor, *args, **kwargs):
 
 
 _ANSWERS = {
-    Tensor.device.__get__: device_of,
+    Tensor.device.__get__: lambda tensor: tensor.device if tensor.is_meta else device_of(tensor),
     Tensor.is_cpu.__get__: lambda tensor: device_of(tensor) == HOST,
     Tensor.to: _to,
     Tensor.type_as: _to,

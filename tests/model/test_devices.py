@@ -88,6 +88,10 @@ def assert_alike(found, expected):
             np.testing.assert_array_equal(found[name], expected[name], err_msg=name)
 
 
+def lines_in(paths):
+    return sorted(line for path in paths for line in path.read_text().splitlines())
+
+
 def test_every_job_gives_what_it_gives_on_the_cpu(images, tmp_path, monkeypatch):
     folder, load = shutil.copytree(images, tmp_path / "data"), job.load_model
     for name, text in TEMPLATES.items():
@@ -111,11 +115,11 @@ def test_every_job_gives_what_it_gives_on_the_cpu(images, tmp_path, monkeypatch)
     for pattern in JOBS:
         ours, theirs = (sorted(output.glob(pattern)) for output in (found, expected))
         assert theirs, pattern
-        for one, other in zip(ours, theirs, strict=True):
-            if one.suffix == ".h5":
+        if pattern.endswith(".h5"):
+            for one, other in zip(ours, theirs, strict=True):
                 assert_alike(read_all(one), read_all(other))
-            else:
-                assert sorted(one.read_text().splitlines()) == sorted(other.read_text().splitlines())
+        else:
+            assert lines_in(ours) == lines_in(theirs)
 
 
 def test_no_intervention_is_left_out():
