@@ -115,7 +115,7 @@ def draw(results: BaseResults, diagnoses: list[Diagnosis]) -> Canvas:
         alike = (one.row["skill"], one.row["shape"], one.origin.kind) if one.is_made else (one.row["reason"],)
         panels.setdefault((one.row["model"], *alike), []).append(one)
     heights = [3.3 if part[0].is_made else 0.9 for part in panels.values()]
-    figure, grid = results.style.panels(len(panels), 1, 7.6, sum(heights) / len(heights), height_ratios=heights)
+    figure, grid = results.style.panels(len(panels), 1, 8.4, sum(heights) / len(heights), height_ratios=heights)
     for axes, part in zip(grid.flat, panels.values(), strict=True):
         row = part[0].row
         if part[0].is_made:

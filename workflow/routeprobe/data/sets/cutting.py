@@ -16,7 +16,7 @@ from routeprobe.data.sets.edits import Edit, Values
 from routeprobe.data.sets.kinds import SetKind, set_kind
 
 _WIDEST_RATIO = 200  # Past this a chart may get a log axis, on which a height means something else.
-_TRIES, _GENERATED_TRIES = 40, 2000
+_TRIES, _GENERATED_TRIES, _BARREN_TABLES = 40, 2000, 100
 _TREES = (
     "Oak Elm Ash Fir Pine Birch Maple Cedar Beech Palm Yew Willow Alder Aspen Hazel Larch Spruce Poplar Rowan Holly"
 ).split()
@@ -52,7 +52,9 @@ def cut_sets(
     if min(shape) < 1 or shape[0] * shape[1] < 2 or max(shape) > len(_TREES):
         raise InputError(f"a set's shape needs two or more values, in at most {len(_TREES)} rows and columns: {shape}")
     cutter = _Cutter(set_kind(skill), shape, seed)
-    own = list(islice(cutter.from_tables(tables), count))
+    # Every plan cuts them, so a kind that few tables suit must not try them all. Stored comparisons came from all.
+    patience = len(tables) if skill == DEFAULT_SKILL else _BARREN_TABLES
+    own = list(islice(cutter.from_tables(tables, patience), count))
     cuts = own + list(islice(cutter.generated(), count - len(own)))
     # One wording for all sets, so that what a probe learns on some holds for the others.
     claims = [claim for index, cut in enumerate(cuts) for claim in _set_of_four(cut, index, seed, not own, labels)]
@@ -92,15 +94,17 @@ class _Cutter:
         self._kind, self._shape, self._seed = kind, shape, seed
         self._taken = set(taken)
 
-    def from_tables(self, tables: Sequence[Table]) -> Iterator[_Cut]:
-        """Every table gives one set before any gives a second."""
+    def from_tables(self, tables: Sequence[Table], patience: int) -> Iterator[_Cut]:
+        """Every table gives one set before any gives a second. It ends once more than `patience` in a row give none."""
         ordered = sorted(set(tables), key=lambda table: (table.columns, table.rows))
         random.Random(f"tables/{self._seed}").shuffle(ordered)
-        sources = [self._parts_of(table) for table in ordered]
+        sources, barren = [self._parts_of(table) for table in ordered], 0
         for source in sources:
             if cut := next(source, None):
                 sources.append(source)
                 yield cut
+            if (barren := 0 if cut else barren + 1) > patience:
+                return
 
     def generated(self) -> Iterator[_Cut]:
         rng = random.Random(f"generated/{self._seed}")
