@@ -5,7 +5,19 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import browser, edits, engine, explain, explanation, extraction, heads, paper_size, probes, served
+from benchmarks import (
+    browser,
+    edits,
+    engine,
+    explain,
+    explanation,
+    extraction,
+    heads,
+    paper_size,
+    probes,
+    served,
+    small_study,
+)
 from benchmarks.harness import Bench
 
 ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
@@ -30,6 +42,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "explain": explain.explain,
     "explanation": explanation.explanation,
     "served": served.served,
+    "small_study": small_study.small_study,
 }
 
 
