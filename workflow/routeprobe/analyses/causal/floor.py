@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ FLOOR = (
     "A change beneath it is no finding."
 )
 FLOOR_COLUMN = Column("Floor (nats)", "floor_text", None)
-_SHADE = {"color": "#bbbbbb", "alpha": 0.5, "lw": 0}
+_SHADE: dict[str, Any] = {"color": "#bbbbbb", "alpha": 0.5, "lw": 0}
 
 
 def floor_of(claims: ClaimsView, null: str, plain: str) -> float:

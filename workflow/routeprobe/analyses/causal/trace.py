@@ -89,7 +89,7 @@ def _floor(run: SetsRun) -> float:
 def _place_rows(results: BaseResults, run: SetsRun, place: str) -> Iterator[Row]:
     claims, layers = run.claims, run.claims.attributes["layers"]
     if not claims.has(f"margin_patched/{place}"):
-        blank = dict.fromkeys(Gap(results, claims, np.nan).effect(np.zeros(len(claims.labels))), np.nan)
+        blank: Row = dict.fromkeys(Gap(results, claims, np.nan).effect(np.zeros(len(claims.labels))), np.nan)
         blank |= {"above_floor": None, NOT_MADE: _NOT_EXCHANGED[place]}
         yield from ({"place": place, "layer": layer, "n": 0, "difference": np.nan} | blank for layer in layers)
         return

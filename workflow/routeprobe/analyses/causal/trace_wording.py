@@ -28,7 +28,7 @@ def route(rows: pd.DataFrame, gap: Gap) -> str:
     if gap.size.groups < MIN_GROUPS:
         return f"Not made: {gap.why_none}"
     low, high = gap.size.interval
-    size = f"The twin's evidence moves the margin by {gap.size.value:z.3g} nats [{low:z.3g}, {high:z.3g}]."
+    size = f"The twin's evidence moves the margin by {gap.size.value:z.3f} nats [{low:z.3f}, {high:z.3f}]."
     if gap.why_none:
         return f"{size} {gap.why_none} {_how_far(rows)}"
     shown = rows[(rows["effect_low"] > 0) & rows["above_floor"].eq(True)]
