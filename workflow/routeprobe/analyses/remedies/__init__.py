@@ -1,0 +1,1 @@
+"""Every remedy, scored in one way on the held-out half of the study's own data."""

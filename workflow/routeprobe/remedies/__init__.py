@@ -1,0 +1,1 @@
+"""The remedies that need only prompts, and the record in which any remedy hands in its responses."""
