@@ -13,14 +13,18 @@ from routeprobe.data.sets.cutting import cut_sets, table_values
 
 PIXELS = 32
 TREES = ("Oak", "Elm", "Ash", "Fir")
+COLUMNS = ("Tree", "Height")
 CLAIM = "Height is {word} for {first} than for {second}."
 CHART_PROMPT = "{claim} True or not?"
 _COLOURS = np.array([(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167)])
 
 
-def draw(values: np.ndarray) -> np.ndarray:
-    """Return RGB bytes, (charts, 32, 32, 3), for values of (charts, 4). Place and colour stand for a tree's name."""
-    heights = (PIXELS - 2) * values / values.max(axis=1, keepdims=True)
+def draw(values: np.ndarray, top: float | None = None) -> np.ndarray:
+    """Return RGB bytes, (charts, 32, 32, 3), for values of (charts, 4). Place and colour stand for a tree's name.
+
+    The axis ends at `top`, or else at each chart's highest bar.
+    """
+    heights = (PIXELS - 2) * values / (top or values.max(axis=1, keepdims=True))
     filled = np.clip(heights[:, None, :] - np.arange(PIXELS)[::-1, None], 0, 1)
     bars = (255 + filled[..., None] * (_COLOURS - 255)).round().astype(np.uint8).repeat(PIXELS // 4, axis=2)
     bars[:, :, :: PIXELS // 4] = 255
@@ -31,7 +35,7 @@ def write_claims(folder: Path, sets: int, seed: int) -> Path:
     """Write a claims file of counterbalanced sets with their tables and images, and return its path."""
     rng = random.Random(seed)
     tables = [
-        Table(columns=("Tree", "Height"), rows=tuple((tree, f"{rng.uniform(10, 99):.1f}") for tree in TREES))
+        Table(columns=COLUMNS, rows=tuple((tree, f"{rng.uniform(10, 99):.1f}") for tree in TREES))
         for _ in range(10 * sets)
     ]
     claims, generated = cut_sets(tables, sets, (len(TREES), 1), seed)

@@ -1,5 +1,7 @@
 """An untrained LLaVA of about a megabyte, and its processor."""
 
+import numpy as np
+import torch
 import transformers as tf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -16,9 +18,10 @@ _CHAT = (
 )
 
 
-def new_processor() -> tf.LlavaProcessor:
+def new_processor(further_text: str = "") -> tf.LlavaProcessor:
     """Return a processor in which a word is a token, which keeps a prompt to about thirty."""
-    text = " ".join([CLAIM.format(word="higher lower", first="", second=""), CHART_PROMPT.format(claim=""), *TREES])
+    claim = CLAIM.format(word="higher lower", first="", second="")
+    text = " ".join([claim, CHART_PROMPT.format(claim=""), *TREES, further_text])
     words = "<unk> <pad> <end> <user> <assistant> <image> <ans> </ans>".split()
     words += [*reversed(BINARY.labels), "Unsure", ".", "?"]
     words += text.replace(".", "").replace("?", "").split()
@@ -35,6 +38,13 @@ def new_processor() -> tf.LlavaProcessor:
     )
     images = tf.CLIPImageProcessor(size={"shortest_edge": PIXELS}, crop_size={"height": PIXELS, "width": PIXELS})
     return tf.LlavaProcessor(images, tokenizer, _PATCH, "default", _CHAT, num_additional_image_tokens=1)
+
+
+def pixel_values(processor: tf.LlavaProcessor, charts: np.ndarray) -> torch.Tensor:
+    """Return what the processor would make of these drawn charts, in far less time."""
+    images = processor.image_processor
+    scaled = (torch.from_numpy(charts) / 255 - torch.tensor(images.image_mean)) / torch.tensor(images.image_std)
+    return scaled.permute(0, 3, 1, 2)
 
 
 def new_model(tokenizer: tf.PreTrainedTokenizerFast, seed: int) -> tf.PreTrainedModel:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.toy_charts import CHART_PROMPT, CLAIM, TREES, draw
+from benchmarks.toy_llava import pixel_values
 from routeprobe.answers.binary import BINARY
 
 BATCH = 32
@@ -40,9 +41,7 @@ class Trainer(nn.Module):
         width = model.config.text_config.hidden_size
         self.values_head, self.claim_head, self.last_head = (nn.Linear(width, outputs) for outputs in (2, 1, 1))
         self.token = processor.tokenizer.get_vocab()
-        self._mean, self._spread = (
-            torch.tensor(getattr(processor.image_processor, name)) for name in ("image_mean", "image_std")
-        )
+        self._processor = processor
         self._prompts = torch.cat([_prompt_ids(processor, pair, word) for pair, word in _QUESTIONS])
         self._claim_end = self._prompts[0].tolist().index(self.token["."])
 
@@ -51,14 +50,8 @@ class Trainer(nn.Module):
         self._rng = np.random.default_rng([self._seed, 1])
 
     def fit(self, loss_of: Callable[[Pass], Tensor], steps: int, rate: float) -> None:
-        """Train on fresh batches, with a rate that warms up and then falls."""
-        optimizer = torch.optim.AdamW(self.parameters(), rate, betas=(0.9, 0.98), fused=True)
-        for step in range(steps):
-            optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / 30, 3 * (1 - step / steps))
-            optimizer.zero_grad()
-            loss_of(self.read(BATCH)).backward()
-            nn.utils.clip_grad_norm_(self.parameters(), 1.0)
-            optimizer.step()
+        """Train on fresh batches."""
+        optimise(self, lambda: loss_of(self.read(BATCH)), steps, rate)
 
     def read(self, count: int) -> Pass:
         """Return the pass of the model over this many fresh examples."""
@@ -99,8 +92,19 @@ class Trainer(nn.Module):
         says_higher = np.array([_QUESTIONS[question][1] == "higher" for question in questions])
         compared = np.take_along_axis(values / values.max(axis=1, keepdims=True), pairs, axis=1)
         labels = (compared[:, 0] > compared[:, 1]) == says_higher
-        pixels = ((torch.from_numpy(draw(values)) / 255 - self._mean) / self._spread).permute(0, 3, 1, 2)
+        pixels = pixel_values(self._processor, draw(values))
         return torch.from_numpy(questions), pixels, torch.tensor(compared).float(), torch.tensor(labels).float()
+
+
+def optimise(module: nn.Module, next_loss: Callable[[], Tensor], steps: int, rate: float) -> None:
+    """Train the module, with a rate that warms up and then falls."""
+    optimizer = torch.optim.AdamW(module.parameters(), rate, betas=(0.9, 0.98), fused=True)
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / 30, 3 * (1 - step / steps))
+        optimizer.zero_grad()
+        next_loss().backward()
+        nn.utils.clip_grad_norm_(module.parameters(), 1.0)
+        optimizer.step()
 
 
 def _prompt_ids(processor: Any, pair: tuple[int, ...], word: str) -> Tensor:
