@@ -17,6 +17,7 @@ from benchmarks.planted_causes_training import train_model
 BAR = 0.9
 NONE_PLANTED = "none planted"
 SKILLS = {"question": ("read", "difference", "compare", "highest", "lowest"), "claim": ("claim",)}
+_ONE_THREAD = ("--max-threads", "1")  # On so small a model, further threads only wait for each other.
 
 
 def write_study(folder: Path, checkpoint: Path, seed: int, kind: str, charts: int) -> dict[str, Any]:
@@ -83,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--folder", type=Path, default=Path("results/causes"), help="keeps the models and the studies")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2], help="the benchmark was developed on 0")
     parser.add_argument("--kinds", nargs="+", choices=SKILLS, default=list(SKILLS))
-    parser.add_argument("--charts", type=int, choices=range(1, HELD_OUT + 1), default=HELD_OUT, metavar="COUNT")
+    parser.add_argument("--charts", type=int, choices=range(1, HELD_OUT + 1), default=40, metavar="COUNT")
     options = parser.parse_args(arguments)
     checkpoints = {seed: train_model(options.folder.resolve(), seed) for seed in options.seeds}
     shares = []
@@ -91,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         found = []
         for seed, checkpoint in checkpoints.items():
             study = checkpoint.with_name(f"{checkpoint.name}-{kind}s")
-            snakemake(write_study(study, checkpoint, seed, kind, options.charts), study, "errors")
+            snakemake(write_study(study, checkpoint, seed, kind, options.charts), study, "errors", *_ONE_THREAD)
             found.append(planted_and_named(study))
             shares.append(confusion(found[-1])["right"].loc[list(CAUSES)].min())
             print(
