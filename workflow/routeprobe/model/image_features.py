@@ -88,7 +88,7 @@ def encode_image(model: Any, inputs: Mapping[str, Tensor]) -> Features:
     return {name: value for name, value in fields.items() if name not in _UNUSED}
 
 
-def on_model(model: Any, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def on_model(model: Any, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
     """Return the processor's output on the model's first device, with pixels in its precision."""
     return {name: v.to(model.device, model.dtype if v.is_floating_point() else None) for name, v in inputs.items()}
 
