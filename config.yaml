@@ -106,6 +106,10 @@ errors:  # the trials that say why each wrong answer was wrong (docs/errors.md)
   enlarge: true  # also ask at more pixels; it is the dearest trial, and decides no cause
   stand_ins: {}  # by a log's name, the one of `models` whose trials stand for it
 
+remedies:  # prompts that may fix wrong answers, scored on held-out charts (docs/remedies.md)
+  enabled: null  # null is off until the target `remedies` has been asked for
+  only: null     # null is all of strict_format, larger_image, transcribe and arithmetic
+
 interventions:
   knockout: false
   patching: false

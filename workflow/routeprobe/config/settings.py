@@ -221,6 +221,15 @@ class ErrorSettings(Section):
     """By a log's name in `responses`, the one of `models` whose trials stand for it."""
 
 
+class RemedySettings(Section):
+    """The remedies that need only prompts, and so work for served models too."""
+
+    enabled: Annotated[bool | None, Nullable] = None
+    """Unset: off until the target `remedies` has been asked for."""
+    only: Annotated[Names | None, Nullable] = None
+    """Unset: all of strict_format, larger_image, transcribe and arithmetic."""
+
+
 class InterventionSettings(Section):
     """Which causal tests and repairs run, and on how much."""
 
@@ -268,6 +277,7 @@ class Settings(Section):
     controls: ControlSettings = ControlSettings()
     diagnosis: DiagnosisSettings = DiagnosisSettings()
     errors: ErrorSettings = ErrorSettings()
+    remedies: RemedySettings = RemedySettings()
     interventions: InterventionSettings = InterventionSettings()
     slices: Texts = []
     """Columns of the claims file. Scores are given for each of their values."""
@@ -357,7 +367,13 @@ class Settings(Section):
     @property
     def explains_errors(self) -> bool:
         """Whether the study makes the trials."""
-        return self.asks_questions if self.errors.enabled is None else self.errors.enabled
+        is_needed = self.asks_questions or self.remedies.enabled
+        return bool(is_needed) if self.errors.enabled is None else self.errors.enabled
+
+    @property
+    def tries_remedies(self) -> bool:
+        """Whether any remedy is scored on the held-out half of the study's own data."""
+        return bool(self.models and (self.remedies.enabled or self.interventions.repair))
 
     @property
     def local_models(self) -> list[str]:

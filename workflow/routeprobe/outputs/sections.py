@@ -44,6 +44,14 @@ REPAIR = Section(
     {"slices": True, "probe": True, "controls": _SHUFFLES},
     needs_states=True,
 )
+REMEDIES = Section(
+    "remedies",
+    "Remedies",
+    ("trials", "remedies", "interventions"),
+    {"diagnosis": True, "slices": True, "probe": True, "controls": _SHUFFLES},
+    "These are on the held-out half of the study's own charts, by the model's free response.",
+    applies=lambda settings: settings.tries_remedies,
+)
 TRACE = replace(
     REPAIR,
     name="trace",
@@ -95,6 +103,7 @@ BROWSER = Section("browser", "", ("probes", "inner_folds", "columns", "trials"))
 
 QUESTION_RESULT = Section("question_result", "Result", ("trials",), is_on_questions=True)
 QUESTION_ERRORS = replace(ERRORS, name="question_errors", is_on_questions=True)
+QUESTION_REMEDIES = replace(REMEDIES, name="question_remedies", is_on_questions=True)
 QUESTION_DIAGNOSIS = replace(
     DIAGNOSIS,
     name="question_diagnosis",
@@ -117,8 +126,8 @@ QUESTION_INSIDE = Section(
 QUESTION_BROWSER = Section("question_browser", "", ("trials",), is_on_questions=True)
 
 SECTIONS = (
-    *(RESULT, ERRORS, DIAGNOSIS, TRACE, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL),
+    *(RESULT, ERRORS, REMEDIES, DIAGNOSIS, TRACE, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL),
     *(PREDICTIONS, BROWSER),
-    *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_DIAGNOSIS, QUESTION_COMPARISON, QUESTION_SCORES, QUESTION_SLICES),
-    *(QUESTION_INSIDE, QUESTION_TRACE, QUESTION_BROWSER),
+    *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_REMEDIES, QUESTION_DIAGNOSIS, QUESTION_COMPARISON, QUESTION_SCORES),
+    *(QUESTION_SLICES, QUESTION_INSIDE, QUESTION_TRACE, QUESTION_BROWSER),
 )

@@ -15,7 +15,7 @@ from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
 from routeprobe.data.sources.download import SOURCES as PUBLIC_SOURCES
 from routeprobe.data.sources.named import download_path, source_path
-from routeprobe.outputs.sections import ERRORS, PREDICTIONS, QUESTION_ERRORS, Section
+from routeprobe.outputs.sections import ERRORS, PREDICTIONS, QUESTION_ERRORS, QUESTION_REMEDIES, REMEDIES, Section
 from routeprobe.plan.model_layers import with_layers
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
@@ -120,8 +120,9 @@ class Plan:
         if "variants" in section.reads:
             study.variants = {n: self._as_read_by(section, other) for n, other in self.studies.items() if n != MAIN}
         task = Analyse(output=self.output, section_name=section.name, study=study)
-        data = [layout.CLAIMS] if (study.dataset_key or study.trials) and self.dataset else []
-        inputs = [*data, *study.model_files(), *study.stored_files(), *(study.trials.jobs if study.trials else [])]
+        data = [layout.CLAIMS] if (study.dataset_key or study.trials or study.remedies) and self.dataset else []
+        jobs = [job for planned in (study.trials, *study.remedies.values()) if planned for job in planned.jobs]
+        inputs = [*data, *study.model_files(), *study.stored_files(), *jobs]
         return stored_step(task, layout.SECTIONS, inputs, section=section.name)
 
     def _as_read_by(self, section: Section, study: Study) -> Study:
@@ -134,7 +135,8 @@ class Plan:
                 if p.intervention and p.intervention.is_shown_in(section)
             }
             fields["interventions"] = {name: files for name, files in study.interventions.items() if name in own}
-        if section in (ERRORS, QUESTION_ERRORS):  # So that the target `errors` runs no condition that it does not read.
+        # So that the targets `errors` and `remedies` run no condition that they do not read.
+        if section in (ERRORS, QUESTION_ERRORS, REMEDIES, QUESTION_REMEDIES):
             fields["conditions"] = read = list(filter(is_read_by_trials, study.conditions))
             fields["activations"] = {
                 model: {one.name: files[one.name] for one in read} for model, files in study.activations.items()

@@ -6,7 +6,18 @@ from typing import NamedTuple
 from routeprobe.analyses import outputs_of
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.core import layout
-from routeprobe.outputs.sections import CAUSAL, CONTROLS, ERRORS, PAPER, PREDICTIONS, QUESTION_ERRORS, SECTIONS, Section
+from routeprobe.outputs.sections import (
+    CAUSAL,
+    CONTROLS,
+    ERRORS,
+    PAPER,
+    PREDICTIONS,
+    QUESTION_ERRORS,
+    QUESTION_REMEDIES,
+    REMEDIES,
+    SECTIONS,
+    Section,
+)
 from routeprobe.report.page import REPORT
 
 SECTION_TARGETS = {
@@ -14,9 +25,10 @@ SECTION_TARGETS = {
     **dict.fromkeys(("control_tables", "control_figures"), (CONTROLS,)),
     **dict.fromkeys(("causal_tables", "causal_figures"), (CAUSAL,)),
     "errors": (ERRORS, QUESTION_ERRORS),
+    "remedies": (REMEDIES, QUESTION_REMEDIES),
     "page": (*SECTIONS, None),
 }
-"""All but `paper` and `errors` are names of the first release's rules, which scripts may ask for."""
+"""All but `paper`, `errors` and `remedies` are names of the first release's rules, which scripts may ask for."""
 TARGETS = ("downloads", "activations", *SECTION_TARGETS)
 
 

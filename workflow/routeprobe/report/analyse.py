@@ -27,6 +27,7 @@ _ONLY_THROUGH_FILES = {
     "prompts": True,
     "generation": True,
     "errors": True,
+    "remedies": True,
     "dataset": {"path", "url"},
     "model_registry": {"__all__": {"gpus", "api_key_variable", "concurrency", "timeout"}},
 }

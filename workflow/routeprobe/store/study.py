@@ -1,6 +1,6 @@
 """What an analysis is given: the settings, and the files that hold the study's numbers."""
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, JsonValue
 
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
@@ -19,6 +19,19 @@ class PlannedTrials(BaseModel):
     """By model, why its missing replies can't be had here."""
     jobs: list[str] = Field(default=[], exclude=True)
     """The markers of the jobs that ask for them."""
+
+
+class PlannedRemedies(BaseModel):
+    """What the plan tells an analysis about one source of remedies."""
+
+    key: str
+    """A hash of all that decides what the source finds on disk, besides the study's other files."""
+    details: dict[str, JsonValue] = {}
+    """Whatever else the source needs to read it."""
+    why_not_asked: dict[str, str] = {}
+    """By model, why its missing replies can't be had here."""
+    jobs: list[str] = Field(default=[], exclude=True)
+    """The outputs of the jobs that must end first."""
 
 
 class Study(BaseModel):
@@ -44,6 +57,8 @@ class Study(BaseModel):
     dataset_key: str = ""
     """For questions, a hash of the prepared dataset, from which the analyses take the questions and the logs."""
     trials: PlannedTrials | None = None
+    remedies: dict[str, PlannedRemedies] = {}
+    """By the source's name."""
     variants: dict[str, "Study"] = {}
 
     def without_served(self) -> "Study":
