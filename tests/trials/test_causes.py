@@ -56,6 +56,9 @@ def explain(claim, response, config=QUESTIONS, stop_reason="end", known=None, **
         ({"Oak": "114", "Elm": "110"}, "not combined"),  # The answer still follows.
         ({"Oak": "The value of Oak is 104."}, "not combined"),
         ({"Oak": "Blue"}, "misread"),
+        ({"Oak": "Yes", "Elm": "Yes"}, "unexplained"),
+        ({"Oak": Reply("107", "length")}, "misread"),
+        ({"Oak": Reply("10", "length")}, "unexplained"),
         ({"Oak": Reply("104 7 30 2", "length")}, "not combined"),
         ({"Oak": Reply("It is 104. Elm has 1", "length")}, "not combined"),
         ({"Oak": Reply("The value of Oak is 10", "length")}, "unexplained"),

@@ -88,9 +88,13 @@ class Procedure:
                 return _not_made(reply.reason), ()
             exchanges.append(_exchange(request, reply.text))
             said, is_cut = after_thinking("", reply.text) or "", reply.stop_reason == "length"
-            readings.append(reading_in(finished_part(said) if is_cut else said, cell, request.prompt.text_of("claim")))
+            said = finished_part(said, cell.value) if is_cut else said
+            readings.append(reading_in(said, cell, request.prompt.text_of("claim")))
             if is_cut and number_in(readings[-1]) is None:
                 return Trial(Outcome.NOT_MADE, tuple(exchanges), _CUT), ()
+        # A model that does not take the question as one for a value may still see the value.
+        if all(number_in(reading) is None for reading in readings):
+            return Trial(Outcome.NOT_MADE, tuple(exchanges), "the model gave no number when asked for the cells"), ()
         return Trial(_outcome(gives_answer(program, readings)), tuple(exchanges)), judged(program, readings)
 
     def _from_table(self, claim: Claim) -> _Tried:

@@ -41,8 +41,10 @@ def why_unreadable(program: Program | None, table: Table) -> str:
     return ""
 
 
-def finished_part(said: str) -> str:
+def finished_part(said: str, value: str) -> str:
     """What can be trusted of a response that was cut short: the number that it opens with, or its whole sentences."""
+    if as_number(said) and len(said.strip()) >= len(value.rstrip("%")):
+        return said
     finished = re.match(r"\s*[-−]?\d[\d.,]*%?(?=\s)|.*(?:[.!](?=\s)|\n)", said, re.DOTALL)
     return finished[0] if finished else ""
 
@@ -71,9 +73,9 @@ def gives_answer(program: Program, readings: Sequence[str]) -> bool:
     read, true = program.answer_from(readings), program.answer_from([cell.value for cell in program.cells])
     if read is None or true is None:
         return False
-    # One number for every cell would pass each comparison whose answer is no.
-    first, *others = (number_in(cell.value) for cell in program.cells)
-    if len(set(map(number_in, readings))) == 1 and not all(_is_near(other, first) for other in others):
+    # A model that gives one number whatever it is asked would pass each comparison whose answer is no.
+    first, *others = map(number_in, readings)
+    if set(others) == {first} and not any(_is_near(first, number_in(cell.value)) for cell in program.cells):
         return False
     if read == true or (isinstance(program.steps, Step) and program.steps.operation in LABEL_OF):
         return read == true
@@ -90,7 +92,8 @@ def judged(program: Program, readings: Sequence[str]) -> tuple[Reading, ...]:
             are_right[place] &= gives_answer(program, [*values[:place], one, *values[place + 1 :]])
         if all(are_right):  # Small slips that only add up.
             are_right = [one == value for one, value in zip(readings, values, strict=True)]
-    return tuple(Reading(*cell, *read) for cell, *read in zip(program.cells, readings, are_right, strict=True))
+    rows = zip(program.cells, readings, are_right, strict=True)
+    return tuple(Reading(*cell, reading, is_right) for cell, reading, is_right in rows)
 
 
 def with_readings(table: Table, program: Program, readings: Sequence[str]) -> Table:

@@ -7,6 +7,7 @@ from routeprobe.data.prompts.building import Prompt, build_prompts
 from routeprobe.data.prompts.templates import Template
 from routeprobe.data.prompts.trial_templates import CELL, TrialTemplates, table_condition
 from routeprobe.data.records import Claim, Dataset
+from routeprobe.questions.numbers import as_number
 
 ENLARGEMENT = 1.4
 """Of each side, which doubles the pixels."""
@@ -32,7 +33,9 @@ class Requests:
     def cell(self, claim: Claim, condition: Condition, name: str) -> Request:
         """The question about one cell, on the claim's own evidence."""
         question, template = self._templates.read.replace(CELL, name), self._templates.reading[condition.name]
-        return Request(self._asking(claim, condition, template, question), max(self._limit, _READING_TOKENS))
+        wants_number = self._settings.asks_questions and as_number(claim.label)
+        limit = self._limit if wants_number else max(self._limit, _READING_TOKENS)
+        return Request(self._asking(claim, condition, template, question), limit)
 
     def transcription(self, claim: Claim, condition: Condition) -> Request:
         """The request to write the claim's image out as a table."""
