@@ -38,10 +38,12 @@ class Answered(BaseModel):
 
     def open(self, dataset: Dataset) -> ModelTrials:
         """The model's trials. Every run must have been made."""
-        files = {
-            run.condition.name: ClaimsView(_file(run, path)) for run, path in zip(self.runs, self.saved, strict=True)
-        }
-        return ModelTrials(self.runs[0].settings, self.runs[0].model, self.templates, dataset, files)
+        return ModelTrials(self.runs[0].settings, self.runs[0].model, self.templates, dataset, self.files())
+
+    def files(self) -> dict[str, ClaimsView]:
+        """The runs' files, by condition."""
+        pairs = zip(self.runs, self.saved, strict=True)
+        return {run.condition.name: ClaimsView(_file(run, path)) for run, path in pairs}
 
 
 class MeasureAndTry(Measure):
@@ -54,7 +56,7 @@ class MeasureAndTry(Measure):
         for answered in self.tried:
             dataset = Dataset.model_validate_json((self.output / layout.CLAIMS).read_bytes())
             trials, run = answered.open(dataset), answered.runs[0]
-            ask_trials(trials, _responder(run, trials.revision, job), run.model)
+            ask_trials(trials, responder_for(run, trials.revision, job), run.model)
 
     @property
     def model_runs(self) -> list[Run]:
@@ -78,7 +80,8 @@ def ask_trials(trials: ModelTrials, responder: Responder, name: str) -> None:
         print(f"routeprobe: {name}: the {trial} was not made, as {reason} ({counted(count, 'request')}).", flush=True)
 
 
-def _responder(run: Run, revision: str, job: ModelJob | None) -> Responder:
+def responder_for(run: Run, revision: str, job: ModelJob | None) -> Responder:
+    """The run's model, served or local. Weights of another revision than gave its answers are refused."""
     if run.entry.is_served:
         return ServedResponder(run.model, run.entry, run.settings.generation, run.images)
     from routeprobe.extract.job import ModelJob
