@@ -1,7 +1,7 @@
-"""The decoder's attention: plain SDPA, which can also report one query's weights."""
+"""The decoder's attention: plain SDPA, which can also report some queries' weights."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,13 +16,18 @@ from routeprobe.core.errors import InputError
 IMPLEMENTATION = "routeprobe_sdpa"
 
 Observer = Callable[[Tensor], None]
-_observer: ContextVar[tuple[Observer, int] | None] = ContextVar("observer", default=None)
+_observer: ContextVar[tuple[Observer, slice] | None] = ContextVar("observer", default=None)
+
+
+def observing(observer: Observer, query: int = -1) -> AbstractContextManager[None]:
+    """Call `observer` in each layer with one query's weights, averaged over heads: (batch, keys)."""
+    return observing_heads(lambda weights: observer(weights.mean((1, 2))), slice(query, query + 1 or None))
 
 
 @contextmanager
-def observing(observer: Observer, query: int = -1) -> Iterator[None]:
-    """Call `observer` in each layer with one query's weights, averaged over heads: (batch, keys)."""
-    token = _observer.set((observer, query))
+def observing_heads(observer: Observer, queries: slice) -> Iterator[None]:
+    """Call `observer` in each layer with these queries' weights: (batch, heads, queries, keys)."""
+    token = _observer.set((observer, queries))
     try:
         yield
     finally:
@@ -38,8 +43,8 @@ def _attend(
         # Layers with shared keys may get the last queries alone, which SDPA would take for the first.
         attention_mask = _causal(query, key)
     if (observed := _observer.get()) is not None:
-        observer, place = observed
-        observer(_row(place, query, key, attention_mask, options.get("scaling")))
+        observer, places = observed
+        observer(_weights(places, query, key, attention_mask, options.get("scaling")))
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
 
 
@@ -48,17 +53,18 @@ def _causal(query: Tensor, key: Tensor) -> Tensor:
     return (keys <= keys[-query.shape[2] :, None])[None, None]
 
 
-def _row(place: int, query: Tensor, key: Tensor, mask: Tensor | None, scaling: float | None) -> Tensor:
-    batch, _, _, width = query.shape
+def _weights(places: slice, query: Tensor, key: Tensor, mask: Tensor | None, scaling: float | None) -> Tensor:
+    batch, heads, _, width = query.shape
     # Heads that share a key head are stacked, so the keys need no copies.
-    chosen = query[:, :, place].reshape(batch, key.shape[1], -1, width).float()
+    chosen = query[:, :, places].reshape(batch, key.shape[1], -1, width).float()
     scores = chosen @ key.float().transpose(-1, -2) * (scaling or width**-0.5)
-    if mask is None and place != -1:
+    scores = scores.view(batch, heads, -1, key.shape[2])
+    if mask is None and places.start != -1:
         mask = _causal(query, key)
     if mask is not None:
-        own = mask[:, :, place, None]
+        own = mask[:, :, places]
         scores = scores.masked_fill(~own, -torch.inf) if own.dtype == torch.bool else scores + own
-    return scores.softmax(-1).mean((1, 2))
+    return scores.softmax(-1)
 
 
 def _mask(**arguments: Any) -> Tensor | None:

@@ -18,7 +18,9 @@ class View(NamedTuple):
     """(rows, columns): each token's number among the image's tokens."""
     height: float = 1.0
     width: float = 1.0
-    """As shares of the image's."""
+    """As shares of the image's. They pass 1 where the outer tokens hold some padding."""
+    has_pixels: bool = True
+    """False for tokens that only mark a place, such as the end of a row."""
 
 
 def attention_map(views: Sequence[View], weights: Tensor) -> Tensor:
@@ -30,11 +32,23 @@ def attention_map(views: Sequence[View], weights: Tensor) -> Tensor:
     return cells.half()
 
 
+def token_means(view: View, pictures: Tensor) -> Tensor:
+    """Return the mean of each of `pictures`, (..., height, width), under each of a view's tokens: (..., tokens)."""
+    (rows, columns), (height, width) = view.tokens.shape, pictures.shape[-2:]
+    sums = _overlaps(rows, view.height, height) @ pictures @ _overlaps(columns, view.width, width).T
+    return sums.flatten(-2) * (rows * columns / (view.height * view.width))
+
+
 def _shares(count: int, span: float) -> Tensor:
     """Along one side, the share of each token that lies in each cell: (count, GRID)."""
-    tokens, cells = torch.linspace((1 - span) / 2, (1 + span) / 2, count + 1), torch.linspace(0, 1, GRID + 1)
-    overlap = (torch.minimum(tokens[1:, None], cells[1:]) - torch.maximum(tokens[:-1, None], cells[:-1])).clamp(min=0)
-    return overlap / overlap.sum(1, keepdim=True)
+    overlaps = _overlaps(count, span, GRID)
+    return overlaps / overlaps.sum(1, keepdim=True)
+
+
+def _overlaps(count: int, span: float, side: int) -> Tensor:
+    """What each token has in common with each of `side` cells, as a share of the image's side: (count, side)."""
+    tokens, cells = torch.linspace((1 - span) / 2, (1 + span) / 2, count + 1), torch.linspace(0, 1, side + 1)
+    return (torch.minimum(tokens[1:, None], cells[1:]) - torch.maximum(tokens[:-1, None], cells[:-1])).clamp(min=0)
 
 
 def grid(count: int, rows: int, columns: int) -> list[View]:

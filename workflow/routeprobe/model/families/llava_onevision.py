@@ -26,13 +26,17 @@ class LlavaOnevision(Family):
         tile = encoded.inputs["pixel_values"].shape[-1]
         down, across = get_anyres_image_grid_shape(size, encoder.image_option("image_grid_pinpoints"), tile)
         rows, columns = unpad_image(torch.empty(0, down * side, across * side), size).shape[1:]
+        # Padding is cut off in whole tokens, so a little of it stays or a little of the image goes.
+        height, width = size.tolist()
+        scale = side * min(down / height, across / width)
+        spans = rows / (scale * height), columns / (scale * width)
         most_tiles = int(encoder.processor_option("vision_aspect_ratio").removeprefix("anyres_max_"))
         if (excess := math.sqrt(rows * columns / (most_tiles * side**2))) > 1.1:
             rows, columns = int(rows // excess), int(columns // excess)
         if count != side**2 + rows * (columns + 1) or not rows * columns:
             return []
         whole, fine = torch.arange(side**2).view(side, side), torch.arange(side**2, count).view(rows, -1)
-        return [View(whole), View(fine[:, :-1]), View(fine[:, -1:])]
+        return [View(whole), View(fine[:, :-1], *spans), View(fine[:, -1:], *spans, has_pixels=False)]
 
     def site_views(self, model: Any, encoder: PromptEncoder, encoded: Encoded, site: Site, count: int) -> list[View]:
         """Return the view of the first tile, which shows the whole image."""
