@@ -17,13 +17,17 @@ from PIL import Image
 
 from routeprobe.analyses.causal.heads.effects import HEADS
 from routeprobe.analyses.causal.knockout import KNOCKOUT
+from routeprobe.analyses.causal.marks.runs import MARKS
 from routeprobe.analyses.causal.patching import PATCHING
 from routeprobe.analyses.causal.trace import TRACING
 from routeprobe.analyses.repair.outputs import REPAIRS
 from routeprobe.causal.heads import all_heads, estimate_heads, patch_heads, read_heads
 from routeprobe.causal.knockout import knock_out, sliding_windows
+from routeprobe.causal.marks import look_at_marks
 from routeprobe.causal.patching import patcher
 from routeprobe.causal.trace import trace_twins
+from routeprobe.causal.twins import Openings
+from routeprobe.data.sets.needed import Marks
 from routeprobe.repair.method import Training
 from routeprobe.repair.methods import methods
 from routeprobe.repair.probe import fit_probe
@@ -39,6 +43,7 @@ VERSIONS = {
     "patching": [METHOD_VERSION, PATCHING.version],
     "trace": [METHOD_VERSION, TRACING.version],
     "heads": [METHOD_VERSION, HEADS.version],
+    "marks": [METHOD_VERSION, MARKS.version],
     **{name: [METHOD_VERSION, REPAIRS.version, method.version] for name, method in BUILT_IN.items()},
 }
 CHART = make_prompt("A wins.", "0.png")
@@ -71,6 +76,8 @@ def values_of(family, folder):
     patch = patcher([CHART, TWIN], [table], range(tiny_models.LAYERS + 1))
     twin = reader.encoder.encode(TWIN)
     readings = [read_heads(reader, encoded, CPU) for encoded in (chart, twin)]
+    marks = Marks(chart.image_size, [(10, 5, 21, 30)], [(25, 9, 31, 30)])
+    looked = look_at_marks(reader, chart, marks, np.random.RandomState(0), CPU, Openings(reader))
     found = {
         "extraction": [
             values[..., 0] if name.startswith("hidden/") else values
@@ -81,6 +88,7 @@ def values_of(family, folder):
         "patching": _without_floor(patch(reader, chart, CPU)),
         "trace": _without_floor(trace_twins(reader, chart, twin, [1, 3], CPU)[0]),
         "heads": [*estimate_heads(*readings), patch_heads(*readings, [[head] for head in all_heads(reader)[::5]])],
+        "marks": [values.sum() for name, values in looked.items() if not name.endswith(("/map", "_null"))],
     }
     labels, groups = np.arange(12) % 2, np.arange(12) // 2
     states = rng.normal(size=(tiny_models.LAYERS + 1, 12, 32)) + labels[:, None]

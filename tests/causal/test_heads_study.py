@@ -155,9 +155,8 @@ def test_they_take_the_sets_of_the_diagnosis_and_only_when_asked(changes, condit
     config = tiny_config(made.config["model_registry"]["tiny"]["checkpoint"], tmp_path, **asked | changes)
     config["model_registry"] = made.config["model_registry"]
     files = planned(config).studies[MAIN].interventions
-    assert {name: set(runs["tiny"]) for name, runs in files.items()} == dict.fromkeys(
-        ("trace", "heads") if conditions else (), conditions
-    )
+    expected = {"trace": conditions, "heads": conditions, "marks": conditions & {"basic_chart"}}
+    assert {name: set(runs["tiny"]) for name, runs in files.items()} == {n: own for n, own in expected.items() if own}
 
 
 def test_a_study_of_questions_has_them_on_the_drawn_sets_of_its_errors(tiny, tmp_path):

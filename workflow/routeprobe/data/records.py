@@ -47,6 +47,8 @@ class Claim(BaseModel):
     """Further answers that the dataset accepts."""
     hint: str = ""
     """Context that a benchmark puts before its question, under every condition."""
+    needs: tuple[tuple[int, int], ...] = ()
+    """Of a claim that routeprobe made, the values that must be read to check it, by category and series."""
 
     @property
     def with_hint(self) -> str:

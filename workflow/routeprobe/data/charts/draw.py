@@ -26,6 +26,7 @@ FONT_SIZE = 14
 LINE_HEIGHT = 20
 MIN_PLOT_WIDTH, MIN_PLOT_HEIGHT = 480, 360
 MARGIN = 600  # Room for labels and the legend; what they leave is cropped.
+PADDING = 0.15  # Inches that the crop leaves.
 STYLE: dict[str, Any] = {
     "font.size": FONT_SIZE,
     "text.parse_math": False,
@@ -49,7 +50,7 @@ def chart_png(spec: ChartSpec, format: str) -> bytes:
     content = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]):
         figure = chart_figure(spec, format)
-        figure.savefig(content, format="png", bbox_inches="tight", pad_inches=0.15, metadata={"Software": None})
+        figure.savefig(content, format="png", bbox_inches="tight", pad_inches=PADDING, metadata={"Software": None})
     return content.getvalue()
 
 
@@ -61,6 +62,11 @@ def chart_figure(spec: ChartSpec, format: str) -> Figure:
         axes = _lines(spec) if format == "line_chart" else _bars(spec, hatched=format == "chart_symbol")
     assert isinstance(axes.figure, Figure)
     return axes.figure
+
+
+def artist_id(kind: str, series: int, category: int | None = None) -> str:
+    """The `gid` of a bar, a label or a series' line, by which boxes.py finds it."""
+    return f"{kind} {series} {category}"
 
 
 @cache
@@ -152,15 +158,17 @@ def _bars(spec: ChartSpec, hatched: bool) -> Axes:
         heights = np.nan_to_num(values[:, index])
         colour, hatch = ("white", HATCHES[index]) if hatched else (COLOURS[index], None)
         handles.append(axes.bar(places, heights, bar_width, color=colour, hatch=hatch, edgecolor="black", lw=0.7))
-        for place, top, row in zip(places, heights, spec.cells, strict=True):
+        for category, (place, top, bar) in enumerate(zip(places, heights, handles[-1], strict=True)):
+            bar.set_gid(artist_id("bar", index, category))
             axes.annotate(
-                row[index].text,
+                spec.cells[category][index].text,
                 (place, top),
                 xytext=(0, -4 if top < 0 else 4),
                 textcoords="offset points",
                 ha="center",
                 va="top" if top < 0 else "bottom",
                 rotation=0 if is_upright else 90,
+                gid=artist_id("label", index, category),
             )
     _legend(axes, spec, handles)
     return axes
@@ -179,9 +187,10 @@ def _lines(spec: ChartSpec) -> Axes:
             "marker": MARKERS[index % len(MARKERS)],
             "ls": DASHES[index % len(DASHES)],
             "mec": "#333333",
+            "gid": artist_id("line", index),
         }
         handles += axes.plot(starts + shifts[index], values[:, index], c=COLOURS[index], ms=8, mew=0.5, **style)
-    for start, row, cells in zip(starts, values, spec.cells, strict=True):
+    for category, (start, row, cells) in enumerate(zip(starts, values, spec.cells, strict=True)):
         present = np.flatnonzero(~np.isnan(row))
         present = present[np.argsort(row[present], kind="stable")]
         for index, level in zip(present.tolist(), _stacked(axes, row[present]), strict=True):
@@ -189,7 +198,8 @@ def _lines(spec: ChartSpec) -> Axes:
             axes.plot([point[0], start + spread + 22], [point[1], level], color=colour, lw=0.7, zorder=1)
             tint = tuple(0.8 + 0.2 * part for part in to_rgb(colour))
             box = {"boxstyle": "square,pad=0.15", "fc": tint, "ec": colour, "lw": 1.5}
-            axes.text(start + spread + 24, level, cells[index].text, va="center", bbox=box)
+            name = artist_id("label", index, category)
+            axes.text(start + spread + 24, level, cells[index].text, va="center", bbox=box, gid=name)
     _legend(axes, spec, handles)
     return axes
 

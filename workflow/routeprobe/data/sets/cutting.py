@@ -190,4 +190,4 @@ def _set_of_four(cut: _Cut, index: int, seed: int, is_about_trees: bool, labels:
     for number, (table, is_first_true) in enumerate(random.Random(f"order/{seed}/{index}").sample(sides, 2), start=1):
         for letter, text, is_true in zip("ab", wordings, (is_first_true, not is_first_true), strict=True):
             name = f"set{index}-table{number}{letter}"
-            yield Claim(id=name, claim=text, label=labels[is_true], group=f"set{index}", table=table)
+            yield Claim(id=name, claim=text, label=labels[is_true], group=f"set{index}", table=table, needs=edit.needs)

@@ -25,6 +25,8 @@ class Edit(NamedTuple):
     """Plainer words for the claims, for when every table is a generated one of tree heights."""
     in_place_of_table: Table | None = None
     """What is shown beside the twin, where the table had to be rearranged too. `is_first_true` is then of this."""
+    needs: tuple[Place, ...] = ()
+    """The values that must be read to check the claims, unless those are just the ones that the edit changes."""
 
 
 class Line(NamedTuple):

@@ -27,6 +27,8 @@ class Question(NamedTuple):
     opposite: str
     holds: Callable[[Grid], bool]
     exchange: tuple[Place, Place]
+    needs: tuple[Place, ...] = ()
+    """The cells that the test reads, unless they are those two."""
 
 
 def generate_claims(size: int, seed: int, kind: AnswerKind = BINARY) -> list[Claim]:
@@ -60,6 +62,7 @@ def _set_of_four(index: int, rng: random.Random, kind: AnswerKind) -> list[Claim
                     group=f"set{index}",
                     table=Table(columns=(subject, *columns), rows=rows),
                     caption=f"Scores by {subject.lower()}.",
+                    needs=question.needs,
                 )
             )
     return claims
@@ -76,16 +79,15 @@ def _extreme(grid: Grid, names: list[str], columns: list[str], rng: random.Rando
     low, high = _lowest_and_highest(grid, column)
     row = rng.choice([low, high])
     highest, lowest = (f"{names[row]} has the {word} {columns[column]}." for word in ("highest", "lowest"))
-    return Question(
-        highest, lowest, lambda g: _lowest_and_highest(g, column)[1] == row, ((low, column), (high, column))
-    )
+    exchange, needs = ((low, column), (high, column)), tuple((one, column) for one in range(len(grid)))
+    return Question(highest, lowest, lambda g: _lowest_and_highest(g, column)[1] == row, exchange, needs)
 
 
 def _threshold(grid: Grid, names: list[str], columns: list[str], rng: random.Random) -> Question:
     (a, b), column = rng.sample(range(len(names)), 2), rng.randrange(len(columns))
     level = (grid[a][column] + grid[b][column]) // 20
     above, below = (f"The {columns[column]} of {names[a]} is {word} {level}." for word in ("above", "below"))
-    return Question(above, below, lambda g: g[a][column] > 10 * level, ((a, column), (b, column)))
+    return Question(above, below, lambda g: g[a][column] > 10 * level, ((a, column), (b, column)), ((a, column),))
 
 
 def _trend(grid: Grid, names: list[str], columns: list[str], rng: random.Random) -> Question:

@@ -27,4 +27,5 @@ def edit(table: Table, values: Values, rng: random.Random) -> Edit | None:
         f"The number of values of {line.measure} above {notation.written(level)} is {count}."
         for count in (len(above), len(above) + (1 if rises else -1))
     )
-    return Edit(with_cells(table, {line.places[moved]: notation.written(new)}), (before, after), is_first_true=True)
+    twin = with_cells(table, {line.places[moved]: notation.written(new)})
+    return Edit(twin, (before, after), is_first_true=True, needs=line.places)

@@ -21,4 +21,5 @@ def edit(table: Table, values: Values, rng: random.Random) -> Edit | None:
         return None
     subject = f"{line.measure} for {line.names[higher]} minus that for {line.names[lower]}"
     before, after = (f"{subject} is {notation.written(top - value)}." for value in (old, new))
-    return Edit(with_cells(table, {line.places[lower]: notation.written(new)}), (before, after), is_first_true=True)
+    twin = with_cells(table, {line.places[lower]: notation.written(new)})
+    return Edit(twin, (before, after), is_first_true=True, needs=(line.places[higher], line.places[lower]))

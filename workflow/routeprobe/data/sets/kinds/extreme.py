@@ -17,4 +17,5 @@ def edit(table: Table, values: Values, rng: random.Random) -> Edit | None:
     low, high = line.values.index(ranked[0]), line.values.index(ranked[-1])
     named = rng.choice([low, high])
     highest, lowest = (f"{line.measure} is {word} for {line.names[named]}." for word in ("highest", "lowest"))
-    return Edit(exchanged(table, line.places[low], line.places[high]), (highest, lowest), named == high)
+    twin = exchanged(table, line.places[low], line.places[high])
+    return Edit(twin, (highest, lowest), named == high, needs=line.places)

@@ -19,4 +19,5 @@ def edit(table: Table, values: Values, rng: random.Random) -> Edit | None:
         return None
     named, other = rng.choice(pairs)
     own, others = (f"{line.measure} for {line.names[named]} is {line.texts[place]}." for place in (named, other))
-    return Edit(exchanged(table, line.places[named], line.places[other]), (own, others), is_first_true=True)
+    twin = exchanged(table, line.places[named], line.places[other])
+    return Edit(twin, (own, others), is_first_true=True, needs=(line.places[named],))

@@ -19,7 +19,8 @@ def edit(table: Table, values: Values, rng: random.Random) -> Edit | None:
     texts = [text for _, text in sorted(zip(line.values, line.texts, strict=True))]
     rising, falling = (with_cells(table, dict(zip(line.places, order, strict=True))) for order in (texts, texts[::-1]))
     rises, falls = (f"{line.measure} {word} from {line.names[0]} to {line.names[-1]}." for word in ("rises", "falls"))
-    return Edit(falling, (rises, falls), is_first_true=True, in_place_of_table=rising)
+    ends = line.places[0], line.places[-1]
+    return Edit(falling, (rises, falls), is_first_true=True, in_place_of_table=rising, needs=ends)
 
 
 def _over_years(table: Table, start: int) -> Table:

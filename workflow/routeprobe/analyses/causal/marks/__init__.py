@@ -1,0 +1,1 @@
+"""Did the model look at the right bars?"""
