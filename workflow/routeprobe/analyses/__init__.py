@@ -3,18 +3,25 @@
 import pkgutil
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from routeprobe.analyses.intervention import Intervention
 from routeprobe.config.settings import Settings
 from routeprobe.outputs.kinds import Output
 from routeprobe.outputs.sections import Section
 
+Declared = TypeVar("Declared")
+
 
 @cache
 def _declared() -> list[object]:
     modules = [import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
     return [item for module in modules for item in getattr(module, "DECLARED", [])]
+
+
+def declared(kind: type[Declared]) -> list[Declared]:
+    """Return all that the modules declare of this kind."""
+    return [item for item in _declared() if isinstance(item, kind)]
 
 
 def all_outputs() -> list[Output[Any]]:
@@ -32,4 +39,4 @@ def outputs_of(section: Section, settings: Settings) -> list[Output[Any]]:
 
 def interventions(settings: Settings) -> list[Intervention]:
     """Return the declared interventions that these settings turn on."""
-    return [item for item in _declared() if isinstance(item, Intervention) and item.applies(settings)]
+    return [item for item in declared(Intervention) if item.applies(settings)]

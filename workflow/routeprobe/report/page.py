@@ -17,7 +17,9 @@ from routeprobe.outputs.sections import (
     QUESTION_COMPARISON,
     QUESTION_DIAGNOSIS,
     QUESTION_ERRORS,
+    QUESTION_REMEDIES,
     QUESTION_RESULT,
+    REMEDIES,
     RESULT,
     SECTIONS,
 )
@@ -34,7 +36,10 @@ _FOLDER_STYLE = "claims/report.css"
 _FOLDER_RULES = b".beside { display: inline !important; } .alone { display: none !important; }\n"
 _EMBEDDED_TYPES = {".csv": "text/csv", ".md": "text/markdown", ".tex": "text/x-tex", ".pdf": "application/pdf"}
 _MAX_EMBEDDED_BYTES = 1_000_000
-_SUMMED_UP = [section.name for section in (ERRORS, DIAGNOSIS, QUESTION_DIAGNOSIS, QUESTION_COMPARISON)]
+_SUMMED_UP = [
+    section.name
+    for section in (ERRORS, REMEDIES, DIAGNOSIS, QUESTION_REMEDIES, QUESTION_DIAGNOSIS, QUESTION_COMPARISON)
+]
 _SOURCES = {
     "scitabalign_plus": "SciTabAlign+",
     "scitab": "SciTab",
