@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from routeprobe.answers.thinking import after_thinking
 from routeprobe.core.errors import InputError
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.data.sets.asking import NO, YES
-from routeprobe.data.sets.choice import skills_called_for
+from routeprobe.data.split import split_of
 from routeprobe.model.tokens import PromptEncoder
 from routeprobe.store.activations import ClaimsView
+from routeprobe.store.called_for import skills_of_errors
 from routeprobe.store.runs import Run
 from routeprobe.store.saved_work import find_saved
 
@@ -25,9 +25,8 @@ def is_called_for(run: Run, dataset: Dataset) -> bool:
         return True
     if (path := find_saved(run.chosen_by)) is None:
         raise InputError(f"the saved work for {run.chosen_by.file} is gone. Run again.")
-    own = ClaimsView(path, paired_only=False)
-    said = [after_thinking(*pair) or "" for pair in zip(own.read("prompt"), own.read("response"), strict=True)]
-    return run.condition.skill in skills_called_for(run.settings, dataset, run.chosen_by.claims(dataset), said)
+    unread = split_of(dataset, run.settings).held_out if run.searches_repairs else ()
+    return run.condition.skill in skills_of_errors(run.settings, dataset, ClaimsView(path, paired_only=False), unread)
 
 
 def require_told_apart(encoder: PromptEncoder, prompts: Sequence[Prompt], texts: Sequence[str]) -> None:

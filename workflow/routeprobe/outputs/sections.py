@@ -113,6 +113,7 @@ QUESTION_DIAGNOSIS = replace(
     is_on_questions=True,
 )
 QUESTION_TRACE = replace(TRACE, name="question_trace", reads=("sets", "trials", "interventions"), is_on_questions=True)
+QUESTION_REPAIR = replace(REPAIR, name="question_repair", reads=QUESTION_TRACE.reads, is_on_questions=True)
 QUESTION_SCORES = Section("question_scores", "Scores in detail", is_on_questions=True)
 QUESTION_COMPARISON = replace(COMPARISON, name="question_comparison", reads=("variants",), is_on_questions=True)
 QUESTION_SLICES = replace(SLICES, name="question_slices", reads=(), is_on_questions=True)
@@ -129,5 +130,5 @@ SECTIONS = (
     *(RESULT, ERRORS, REMEDIES, DIAGNOSIS, TRACE, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL),
     *(PREDICTIONS, BROWSER),
     *(QUESTION_RESULT, QUESTION_ERRORS, QUESTION_REMEDIES, QUESTION_DIAGNOSIS, QUESTION_COMPARISON, QUESTION_SCORES),
-    *(QUESTION_SLICES, QUESTION_INSIDE, QUESTION_TRACE, QUESTION_BROWSER),
+    *(QUESTION_SLICES, QUESTION_INSIDE, QUESTION_TRACE, QUESTION_REPAIR, QUESTION_BROWSER),
 )

@@ -111,6 +111,11 @@ class Run(BaseModel):
         return self.settings.asks_questions and self.condition.shape is not None
 
     @property
+    def searches_repairs(self) -> bool:
+        """Whether it chooses repairs, in which nothing that is held out may have a say."""
+        return self.path.startswith("interventions/repair/")
+
+    @property
     def choice(self) -> Fingerprint:
         """What decides whether its sets are needed. Only the file of sets that were passed over records these parts."""
         if self.chosen_by is None:
@@ -154,7 +159,7 @@ class Run(BaseModel):
             parts["adapter_name"] = digest(_from_home(self.entry.adapter))
         if self.follows_up:
             parts[FOLLOW_UP] = digest(self.settings.answers.for_claims.follow_up_question)
-        if self.path.startswith("interventions/repair/") and self.condition.image:
+        if self.searches_repairs and self.condition.image:
             parts |= back_patching_part(self.entry.checkpoint, Path(self.settings.output, self.fetched))
         if dataset is not None:
             prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
