@@ -25,13 +25,15 @@ JOBS = {
     "claims/interventions/repair/*/*.h5": {"interventions": {"repair": True, "claims": 8}},
     "claims/interventions/trace/*/*.h5": {"interventions": {"trace": True}},
     "claims/interventions/heads/*/*.h5": {"interventions": {"heads": True}},
+    "claims/interventions/marks/*/*.h5": {"interventions": {"heads": True}},
     "questions/activations/*/*.h5": {"errors": {"enabled": False}},
     "questions/replies/*/*.jsonl": {"errors": {"enabled": True}},
 }
 TEMPLATES = {"system": "Check.", "chart": "{claim}?", "table": "{table} {claim}?", "claim_only": "Is {claim}?"}
 SETS = [
-    {"claim": f"{name} {verb}", "basic_chart": image, "label": (verb == "wins") == (image == "wide.png"), "group": name}
-    for name, verb, image in product("AB", ["wins", "lost"], ["wide.png", "twin.png"])
+    {"claim": f"{name} {verb}", "label": (verb == "wins") == (own > other), "group": name}
+    | {"table_column_names": ["Tree", "Height"], "table_content_values": [[name, own], ["Elm", other], ["Ash", "4"]]}
+    for name, verb, (own, other) in product("AB", ["wins", "lost"], ["72", "27"])
 ]
 TABLE = {"table_column_names": ["Tree", "Height"], "table_content_values": [["Oak", "7"], ["Elm", "2"]]}
 QUESTIONS = [
@@ -109,7 +111,7 @@ def test_every_job_gives_what_it_gives_on_the_cpu(images, tmp_path, monkeypatch)
     monkeypatch.setattr(job, "load_model", load_on_gpus)
     with two_gpus():
         found = run_jobs(model, folder, gpus=2)
-    assert len(by_job) == len(JOBS)
+    assert len(by_job) == len(JOBS) - 1  # The marks are measured in the heads' job.
     assert all(by_job)
     assert min(map(min, by_job)) == 1 < max(map(max, by_job))
     for pattern in JOBS:
