@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from routeprobe.config.settings import Settings
+from routeprobe.config.settings import InterventionSettings, Settings
 
 _SHUFFLES = {"permutations", "paper_shuffles"}
 _OPTIONS: dict[str, object] = {"interventions": True, "diagnosis": True, "slices": True}
+# The browser only has to know whether the heads bring marks for it to draw.
+_FOR_BROWSER = _OPTIONS | {"controls": _SHUFFLES, "interventions": set(InterventionSettings.model_fields) - {"heads"}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ CAUSAL = Section(
     needs_states=True,
 )
 PREDICTIONS = Section("predictions", "", ("probes", "inner_folds", "columns"))
-BROWSER = Section("browser", "", ("probes", "inner_folds", "columns", "trials"))
+BROWSER = Section("browser", "", ("probes", "inner_folds", "columns", "trials"), _FOR_BROWSER)
 
 QUESTION_RESULT = Section("question_result", "Result", ("trials",), is_on_questions=True)
 QUESTION_ERRORS = replace(ERRORS, name="question_errors", is_on_questions=True)
@@ -124,7 +126,7 @@ QUESTION_INSIDE = Section(
     is_on_questions=True,
     needs_states=True,
 )
-QUESTION_BROWSER = Section("question_browser", "", ("trials",), is_on_questions=True)
+QUESTION_BROWSER = Section("question_browser", "", ("trials",), _FOR_BROWSER, is_on_questions=True)
 
 SECTIONS = (
     *(RESULT, ERRORS, REMEDIES, DIAGNOSIS, TRACE, REPAIR, COMPARISON, CONTROLS, SLICES, TRANSFER, PAPER, CAUSAL),
