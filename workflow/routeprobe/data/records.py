@@ -17,6 +17,11 @@ class Table(BaseModel):
     has_one_header: bool = Field(default=False, exclude=True)
     """Whether no row may be joined to the header, so that a public dataset's claims with charts stay the same."""
 
+    @property
+    def key(self) -> str:
+        """A hash of its headings and cells."""
+        return digest([self.columns, self.rows])
+
 
 NO_TABLE = Table(columns=(), rows=())
 
@@ -32,6 +37,8 @@ class Claim(BaseModel):
     """One of the labels of the study's kind of answer."""
     group: str
     table: Table = NO_TABLE
+    cut_from: str = ""
+    """In a drawn set, the key of the study's table that `table` was cut from, if any."""
     caption: str = ""
     columns: dict[str, str] = {}
     """The claims file's other columns, as typed."""

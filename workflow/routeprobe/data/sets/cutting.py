@@ -35,6 +35,8 @@ class _Cut(NamedTuple):
     edit: Edit
     shown: frozenset[Values]
     """The values of the table and of its twin."""
+    source: str = ""
+    """The key of the study's table that it is a part of."""
 
 
 def cut_sets(
@@ -57,7 +59,11 @@ def cut_sets(
     own = list(islice(cutter.from_tables(tables, patience), count))
     cuts = own + list(islice(cutter.generated(), count - len(own)))
     # One wording for all sets, so that what a probe learns on some holds for the others.
-    claims = [claim for index, cut in enumerate(cuts) for claim in _set_of_four(cut, index, seed, not own, labels)]
+    claims = [
+        claim.model_copy(update={"cut_from": cut.source})
+        for index, cut in enumerate(cuts)
+        for claim in _set_of_four(cut, index, seed, not own, labels)
+    ]
     return Sets(claims, count - len(own))
 
 
@@ -131,7 +137,7 @@ class _Cutter:
             if self._taken.isdisjoint(cells) and (cut := self._with_twin(_part(spec, rows, columns), rng)):
                 self._taken.update(cells)
                 free = [row for row in free if row not in rows]
-                yield cut
+                yield cut._replace(source=table.key)
             else:
                 failures += 1
 
