@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from routeprobe.commands.estimates import Workload, estimates, trial_estimates
+from routeprobe.commands.estimates import Workload, estimates, remedy_estimates, trial_estimates
 from routeprobe.commands.served import served_lines
 from routeprobe.commands.summary import summarize
 from routeprobe.config.checkpoint import is_hub_name
@@ -60,6 +60,7 @@ def check_study(settings: Settings, profile: str | None) -> Plan:
     )
     most_trials = list(plan.trials.most_requests())
     costs = [*estimates(plan, workloads), *trial_estimates(plan, most_trials), *served_lines(plan, most_trials)]
+    costs += remedy_estimates(plan)
     print(*summarize(plan), *_gpu_notes(settings, models), *costs, sep="\n")
     return plan
 

@@ -70,6 +70,13 @@ def trial_estimates(plan: Plan, most_trials: list[tuple[str, int | None]]) -> It
             yield f"The trials ask {name} {prompts}, which that GPU time leaves out."
 
 
+def remedy_estimates(plan: Plan) -> Iterator[str]:
+    """A sentence for each model, local or served, that has prompt remedies left."""
+    for name, most in plan.remedies.most_requests():
+        prompts = "further prompts" if most is None else f"at most {counted(most, 'further prompt')}"
+        yield f"The remedies ask {name} {prompts}, which the figures above leave out."
+
+
 def _lengths(run: Run, work: Workload) -> list[int]:
     count = _ALL_CLAIMS if run.condition.has_unpaired_claims else _PAIRED_CLAIMS
     return work.lengths or [_UNKNOWN_PROMPT_TOKENS] * (run.settings.interventions.claims if run.intervention else count)

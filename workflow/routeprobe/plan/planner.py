@@ -21,6 +21,7 @@ from routeprobe.plan.model_runs import ModelRuns, PlannedRun
 from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
 from routeprobe.plan.public import SECTION_TARGETS, Part, public_parts
+from routeprobe.plan.remedy_steps import RemedySteps, with_remedies_decided
 from routeprobe.plan.steps import Step
 from routeprobe.plan.trial_steps import TrialSteps, with_errors_decided
 from routeprobe.probe.limits import require_practical
@@ -36,7 +37,7 @@ class Plan:
 
     def __init__(self, settings: Settings, has_gpu_nodes: bool = False) -> None:
         """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own."""
-        settings = with_errors_decided(settings)
+        settings = with_errors_decided(with_remedies_decided(settings))
         self.settings, self.output = settings, Path(settings.output)
         self._as_given, source = with_variants(settings), source_path(settings)
         variants = {name: with_layers(one) for name, one in self._as_given.items()}
@@ -53,9 +54,11 @@ class Plan:
         steps += measure_steps(self.runs, self.dataset, has_gpu_nodes)
         self.studies = {name: _study(one, self.runs.by_variant[name], self._known) for name, one in variants.items()}
         self.trials = TrialSteps(steps, self.dataset, self._known, has_gpu_nodes)
+        self.remedies = RemedySteps(steps, self.dataset, self._known, has_gpu_nodes)
         for name, study in self.studies.items():
             if study.settings.explains_errors:
                 study.trials = self.trials.add(study.settings, self.runs.by_variant[name])
+            self.remedies.add(study, self.runs.by_variant[name])
         for study in () if settings.asks_questions else self.studies.values():
             if study.settings.local_models:
                 require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)

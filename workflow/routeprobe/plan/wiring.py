@@ -22,10 +22,12 @@ from routeprobe.extract.tasks import Measure
 from routeprobe.plan.command_line import names_target
 from routeprobe.plan.output_folder import hold_output
 from routeprobe.plan.public import public_parts
+from routeprobe.plan.remedy_steps import with_remedies_decided
 from routeprobe.plan.schedule import FrozenSchedule, Schedule
 from routeprobe.plan.slurm import wrap_commands
 from routeprobe.plan.steps import Step
 from routeprobe.plan.trial_steps import with_errors_decided
+from routeprobe.remedies.job import AskRemedies
 from routeprobe.store.runs import Run
 
 Wildcards = Any
@@ -60,7 +62,8 @@ class Wiring:
         if frozen := _INHERITED.get(tasks_variable):
             self.schedule = FrozenSchedule(Path(frozen))
         else:
-            settings = with_errors_decided(with_subject(parse_settings(config)), names_target("errors"))
+            settings = with_remedies_decided(with_subject(parse_settings(config)), names_target("remedies"))
+            settings = with_errors_decided(settings, names_target("errors"))
             self.schedule = Schedule(settings, tasks_variable)
             wrap_commands()
         self.parts = public_parts(with_variants(self.schedule.settings))
@@ -165,7 +168,9 @@ class ModelJob(Job):
             kind = "answers" if run.entry.is_served else kind
             kind = f"only where its wrong answers call for them, {kind}" if run.chosen_by else kind
             by_kind.setdefault(kind, []).append(Path(run.path).stem)
-        if len(measured) > len(task.runs):
+        if isinstance(task, AskRemedies):
+            by_kind["prompt remedies"] = ["the held-out rows"]
+        elif len(measured) > len(task.runs):
             by_kind["trials"] = ["its wrong answers"]
         return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
 
