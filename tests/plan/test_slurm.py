@@ -40,12 +40,6 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
     folder = copy_checkout(tmp_path / "clone")
     changes = {"dataset": {"source": "synthetic", "limit": 32}, "generation": {"max_new_tokens": 40}}
     write_json(folder / "study.yaml", study_config(tiny, "results/study", **changes))
-    local = run_study(study_config(tiny, tmp_path / "local", **changes))
-    # Each cluster job starts Snakemake twice. The large model takes every rule there, so the other's fits are given.
-    for path in [*local.glob("store/*/small/*"), *local.glob("store/*/small-*")]:
-        given = folder / "results/study" / path.relative_to(local)
-        given.parent.mkdir(parents=True, exist_ok=True)
-        path.rename(given)
     profile = folder / "profiles/slurm-a100/config.yaml"
     profile.write_text(profile.read_text().replace("    gpu_model:", "    slurm_account: gpu-hours\n    gpu_model:"))
     command = [Path(sys.executable).with_name("snakemake"), "--profile", "slurm-a100", *QUICK_POLLING, "--cores", "1"]
@@ -59,7 +53,7 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
         cluster.run("sbatch", *urgent, "--wrap=true", check=True)
         # Settings edited in mid-run must not reach the jobs that are still to come.
         write_json(folder / "study.yaml", study_config(tiny, "results/study", probe={"C": 1e-3}, **changes))
-        assert head.wait(900) == 0, (tmp_path / "head.log").read_text()[-4000:]
+        assert head.wait(1500) == 0, (tmp_path / "head.log").read_text()[-4000:]
     finally:
         head.kill()
 
@@ -83,6 +77,7 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
     resumed_at = re.search(r"(\d+)/32", next(folder.glob("results/study/logs/extract/large/*")).read_text())
     assert 3 <= int(resumed_at[1]) < 32
 
+    local = run_study(study_config(tiny, tmp_path / "local", **changes))
     tables = sorted(local.glob("tables/*.csv"))
     assert len(tables) > 10
     for table in tables:
