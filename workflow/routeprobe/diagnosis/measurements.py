@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from routeprobe.core.errors import InputError
+from routeprobe.diagnosis.thinking import Thinking
 
 MAX_SETS = 400
 """The probes' cost grows with the cube of the sets, and by now an interval spans a few points."""
@@ -40,6 +41,9 @@ class SetMeasurements(NamedTuple):
 
     The mean of all tokens comes first, and then the cells of a coarse grid."""
     why_no_image_states: str = ""
+    before_answer: Layers | None = None
+    """The states after the model's own reasoning. With them, `margin` is taken there too."""
+    thinking: Thinking | None = None
 
 
 def arrange(labels: np.ndarray, groups: np.ndarray, evidence: np.ndarray, seed: int) -> np.ndarray:

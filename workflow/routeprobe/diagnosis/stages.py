@@ -63,6 +63,8 @@ class Stages(NamedTuple):
     """A sentence for each absent stage, which says why."""
     outputs: dict[str, Output] = {}
     """By part. It is empty where `seen` was not made, or the file lacks those states."""
+    at_prompt: Stage | None = None
+    """The probe on the prompt's last token, where `routed` is that of the token before the answer."""
 
 
 def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: int = EXCHANGES) -> Stages:
@@ -96,7 +98,11 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     labels = Targets(_SIDES, np.zeros((count, 1)), np.ones((count, 1)))
     last = best_fit(map(without_traces, _layers(sets.last, rows)), labels, fold_of, signs)
     text = best_fit(_layers(sets.text_mean, rows), labels, fold_of, signs)
-    scores["computed"], scores["routed"] = better_of(last, text).accuracy, last.accuracy
+    computed, routed, at_prompt = better_of(last, text), last, None
+    if sets.before_answer is not None:
+        routed = best_fit(map(without_traces, _layers(sets.before_answer, rows)), labels, fold_of, signs)
+        computed, at_prompt = better_of(routed, computed), _stage(last.accuracy)
+    scores["computed"], scores["routed"] = computed.accuracy, routed.accuracy
     if np.isfinite(margins := np.asarray(sets.margin, float)[rows]).all():
         scores["preferred"] = _cut_margin(margins, fold_of, signs)
     else:
@@ -105,7 +111,7 @@ def measure_stages(sets: SetMeasurements, seed: int, folds: int = 5, exchanges: 
     said = np.select([answers == 1, answers == 0], [1, -1], 0)
     scores["answered"] = 0.5 + 0.5 * signs * (said * _SIDES).mean(axis=1)
     measured = {name: _stage(score) for name, score in scores.items()}
-    return Stages(measured, count, float((said == 0).mean()), tuple(not_made), outputs)
+    return Stages(measured, count, float((said == 0).mean()), tuple(not_made), outputs, at_prompt)
 
 
 def _stage(scores: np.ndarray) -> Stage:

@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from routeprobe.config.poolings import BEFORE_ANSWER
 from routeprobe.data.sets.counterbalance import MIN_SETS
 from routeprobe.diagnosis.measurements import MAX_SETS
 from routeprobe.diagnosis.origin import OWN, Origin
 from routeprobe.diagnosis.parts import DECODER, ENCODER, PROJECTOR, Part
 from routeprobe.diagnosis.rule import HIGH, INCONCLUSIVE, PROBED, USED, Drop, Finding
 from routeprobe.diagnosis.stages import Stages
+from routeprobe.diagnosis.thinking import READS_THE_TEXT, Thinking
 from routeprobe.store.responses import MANY_UNPARSED
 
 CANNOT_DRAW = "routeprobe can't draw sets in this format, which is not made from a table."
@@ -23,6 +25,10 @@ STORED_WITHOUT_IMAGE_STATES = (
     "diagnosis.add_image_states to true and run again with the weights: only the images are encoded again."
 )
 NO_IMAGE_SITES = "The part is not named, as routeprobe does not know where this model's encoder and projector end."
+AFTER_REASONING = (
+    "The stages 'computed', 'routed' and 'preferred' use the token before the answer, after the model's own reasoning."
+)
+_NEXT_AFTER_REASONING = "read the reasoning, and compare with a variant in which generation.thinking is false."
 _REPAIR = " Set interventions.repair to true to try the repairs that need no training."
 _NEXT = {
     "seen": "try a larger image size, a chart with fewer values, or another image encoder.",
@@ -108,6 +114,14 @@ def part_reason(part: Part, finding: Finding, stages: Stages) -> str:
     return said
 
 
+def thinking_reason(thinking: Thinking | None, stages: Stages) -> str:
+    """Return where the stages were read, as sentences that follow the reason, or nothing if no response thinks."""
+    said = []
+    if stages.at_prompt:
+        said += [AFTER_REASONING, f"At the prompt's last token the probe scores {stages.at_prompt.accuracy:.0%}."]
+    return "".join(f" {one}" for one in (*said, *([thinking.sentences] if thinking else [])))
+
+
 def next_step(finding: Finding, part: Part, stages: Stages, origin: Origin) -> str:
     """Return what to try next on these sets."""
     advice = f"For {origin.name}, {_NEXT_BY_PART.get(part.lost_in) or _advice(finding, part, stages, origin)}"
@@ -127,7 +141,8 @@ def plain_statement(row: Mapping[str, Any], origin: Origin) -> str:
     plain = _PLAIN[row["diagnosis"]]
     if row["diagnosis"] == INCONCLUSIVE and row["computed_high"] < HIGH and row["answered_high"] < HIGH:
         plain = "the model often fails to work out the answer, and it is not shown at which step"
-    sentences = f"On {origin.phrase}, {plain}; {score}.", _LOST_IN.get(row["lost_in"]), origin.caution
+    where = f"{AFTER_REASONING} {READS_THE_TEXT}" if row["routed_at"] == BEFORE_ANSWER.name else ""
+    sentences = f"On {origin.phrase}, {plain}; {score}.", _LOST_IN.get(row["lost_in"]), where, origin.caution
     return " ".join(filter(None, sentences))
 
 
@@ -135,6 +150,8 @@ def _advice(finding: Finding, part: Part, stages: Stages, origin: Origin) -> str
     if finding.named:
         if (stage := finding.named.into) == "answered" and stages.unparsed > MANY_UNPARSED:
             return _NEXT_IF_UNPARSED[origin.noun]
+        if stages.at_prompt and stage in ("routed", "preferred"):  # The repairs act before the reasoning.
+            return _NEXT_AFTER_REASONING
         if part.reaches_decoder and stage in _NEXT_IF_IN_TOKENS:
             return _NEXT_IF_IN_TOKENS[stage]
         return (_NEXT if origin.noun == "claims" else _NEXT_WITH_QUESTIONS)[stage]

@@ -2,6 +2,7 @@
 
 A claim is known by what the model saw: the rendered prompt and the images' bytes. Ids, labels and groups play no part.
 A question's margin and lens, which are kept with its states, also depend on its stated answer and its foil.
+The state before the answer depends on the response, and so is only ever taken from the file that gives the response.
 """
 
 import json
@@ -19,6 +20,7 @@ from routeprobe.config.poolings import POOLINGS
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX
+from routeprobe.store import thinking
 from routeprobe.store.activations import MeasuredRows, Measurements, have_same_weights, open_activations, read_row
 from routeprobe.store.image_states import States, places_in, read_states
 from routeprobe.store.made_with import MADE_WITH, row_records
@@ -27,7 +29,16 @@ from routeprobe.store.responses import FOLLOW_UP_MARGIN
 from routeprobe.store.runs import FOLLOW_UP
 
 _RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
-_STATE_FIELDS = ("hidden/", "attention/", "margin", "lens", "tokens/total", "tokens/image", "batch_size")
+_THINKING_FIELDS = (thinking.STATES, f"{thinking.GROUP}/")
+_STATE_FIELDS = (
+    *(f"hidden/{pooling.name}" for pooling in POOLINGS),
+    "attention/",
+    "margin",
+    "lens",
+    "tokens/total",
+    "tokens/image",
+    "batch_size",
+)
 Seen = tuple[str, tuple[str, ...]]
 """The prompt's text, and a hash of each of its images."""
 
@@ -50,6 +61,9 @@ class Reusable:
         self._forced, self._attributes, self._image_defaults = forced, attributes, image_defaults
         self.states: dict[int, tuple[Path, int]] = {}
         self.responses: dict[int, tuple[Path, int]] = {}
+        self.reasonings: dict[int, list[int]] = {}
+        """The tokens of those responses that think, but whose margin was taken for other answers."""
+        self._thoughts: dict[int, tuple[Path, int]] = {}
         self.follow_ups: dict[tuple[int, str], Measurements] = {}
         """By row and by the response that it followed."""
         self._images: dict[str, tuple[Path, int]] = {}
@@ -64,7 +78,11 @@ class Reusable:
                 self._look_in(path, file)
 
     def __iter__(self) -> MeasuredRows:
-        parts = (("states", self.states, _STATE_FIELDS), ("response", self.responses, _RESPONSE_FIELDS))
+        parts = (
+            ("states", self.states, _STATE_FIELDS),
+            ("response", self.responses, _RESPONSE_FIELDS),
+            ("response", self._thoughts, _THINKING_FIELDS),
+        )
         for part, found, fields in parts:
             for path in {path for path, _ in found.values()}:
                 with open_activations(path) as file:
@@ -102,15 +120,24 @@ class Reusable:
         self._images |= {digests[name]: (path, place) for name, place in places_in(file).items()}
         forced = list(zip(_texts(file, "answer"), _texts(file, "foil"), strict=True))
         columns = zip(_texts(file, "prompt"), images, self._usable_responses(file), strict=True)
-        follow_ups = self._usable_follow_ups(file)
+        follow_ups, thinks = self._usable_follow_ups(file), thinking.thinking_rows(file)
         for place, (text, names, has_response) in enumerate(columns):
             for row in self._rows.get((text, tuple(digests[name] for name in names)), []):
-                if has_states and forced[place] == self._forced[row]:
+                if is_forced_alike := has_states and forced[place] == self._forced[row]:
                     self.states.setdefault(row, (path, place))
-                if has_response:
+                if has_response and not thinks[place]:
                     self.responses.setdefault(row, (path, place))
+                elif has_response and thinking.GROUP in file:
+                    self._take_thinking(row, file, (path, place), is_forced_alike)
                 if place in follow_ups:
                     self.follow_ups.setdefault((row, file["response"].asstr()[place]), follow_ups[place])
+
+    def _take_thinking(self, row: int, file: h5py.File, source: tuple[Path, int], is_forced_alike: bool) -> None:
+        if is_forced_alike and row not in self._thoughts:
+            self.responses[row] = self._thoughts[row] = source
+            self.reasonings.pop(row, None)
+        elif row not in self.responses:
+            self.responses[row], self.reasonings[row] = source, json.loads(file[thinking.TOKEN_IDS][source[1]])
 
     def _usable_follow_ups(self, file: h5py.File) -> dict[int, Measurements]:
         theirs, ours = (json.loads(one["fingerprint"]).get(FOLLOW_UP) for one in (file.attrs, self._attributes))

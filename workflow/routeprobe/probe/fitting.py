@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from routeprobe.config.poolings import POOLINGS
+from routeprobe.config.poolings import PROBED_POOLINGS
 from routeprobe.config.settings import Settings
 from routeprobe.core.errors import InputError
 from routeprobe.stats.folds import can_nest, group_folds
@@ -51,7 +51,7 @@ def fitted_pooling(claims: ClaimsView, pooling: str) -> str:
 
 def distinct_poolings(claims: ClaimsView) -> list[str]:
     """Return the file's poolings that need a probe of their own."""
-    return list(dict.fromkeys(fitted_pooling(claims, p.name) for p in POOLINGS if p.name in claims.poolings))
+    return list(dict.fromkeys(fitted_pooling(claims, p.name) for p in PROBED_POOLINGS if p.name in claims.poolings))
 
 
 @contextmanager

@@ -45,7 +45,8 @@ DECLARED = [
         is_folded=True,
         title="Controlled probes",
         caption=f"AUROC and accuracy (%). {phrases.POOLINGS} Image tokens and text tokens are the averages over those "
-        f"alone. {phrases.CONTROLLED} {phrases.MISMATCHED} The p-value is from shuffling labels within groups, so a "
+        f"alone. {phrases.REASONING} {phrases.CONTROLLED} {phrases.MISMATCHED} "
+        "The p-value is from shuffling labels within groups, so a "
         "claim's wording alone can make it small. Only the mean pool and the last token are tested, on each format "
         "and on the claim alone. Holm's correction runs over the table. Floor is the least Holm p "
         f"that the number of shuffles allows: from 0.05 up, no result could have been significant. {INTERVALS}",

@@ -5,6 +5,7 @@ POOLINGS = (
     "A probe is a linear classifier of the model's states, either averaged over all tokens (mean pool) or at the "
     "token that answers (last token)."
 )
+REASONING = "A model that thinks is also probed before the answer, where a probe can read the text of its reasoning."
 CONTROLLED = (
     "A controlled probe is scored on held-out groups (claims that share evidence), at a layer chosen without them."
 )

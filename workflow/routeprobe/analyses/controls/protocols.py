@@ -11,7 +11,7 @@ import numpy as np
 from routeprobe.analyses.controls import phrases
 from routeprobe.analyses.controls.shuffles import shuffled_auroc
 from routeprobe.config.conditions import CLAIM_ONLY
-from routeprobe.config.poolings import PAPER_POOLINGS
+from routeprobe.config.poolings import BEFORE_ANSWER, PAPER_POOLINGS
 from routeprobe.outputs.columns import FLIP_MARK, FORMAT, INTERVALS, POOLING, Column, ranged
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.sections import CONTROLS
@@ -99,9 +99,15 @@ def draw(results: Results) -> Canvas:
     return figure
 
 
+def _has_mismatched(row: Row) -> bool:
+    """No response is generated to mismatched evidence, so there is no token before its answer."""
+    return bool(row["format"] != CLAIM_ONLY.name and row["pooling"] != BEFORE_ANSWER.name)
+
+
 _PROTOCOLS = (
-    f"{phrases.POOLINGS} Other poolings average the tokens named. {phrases.KUMAR} Holding a claim out tilts the others "
-    f"against its label, so a flipped score can be high with no signal. {phrases.CONTROLLED}"
+    f"{phrases.POOLINGS} Other poolings average the tokens named. {phrases.REASONING} {phrases.KUMAR} Holding a "
+    "claim out tilts the others against its label, so a flipped score can be high with no signal. "
+    f"{phrases.CONTROLLED}"
 )
 DECLARED = [
     Figure(
@@ -130,7 +136,7 @@ DECLARED = [
             Column("Kumar et al.", "paper_auroc", flip="flipped"),
             Column("Shuffled", "paper_shuffled_auroc", applies=lambda row: row["pooling"] in PAPER_POOLINGS),
             ranged("Controlled", "controlled_auroc"),
-            Column("Mismatched", "mismatched_auroc", applies=lambda row: row["format"] != CLAIM_ONLY.name),
+            Column("Mismatched", "mismatched_auroc", applies=_has_mismatched),
             Column("Claim only", "claim_only_auroc", applies=lambda row: row["pooling"] != "image_mean"),
             Column("Words", "bag_of_words_auroc"),
         ],

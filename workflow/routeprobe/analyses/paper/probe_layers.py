@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from routeprobe.config.poolings import PAPER_POOLINGS
+from routeprobe.config.poolings import BEFORE_ANSWER, PAPER_POOLINGS
+from routeprobe.diagnosis.thinking import thinking_in
 from routeprobe.outputs.columns import FLIP_MARK
 from routeprobe.outputs.kinds import Table
 from routeprobe.outputs.sections import PAPER
@@ -51,7 +52,10 @@ def papers_rows(results: Results) -> pd.DataFrame:
 
 
 def notices(results: Results) -> Iterator[str]:
-    """Yield a warning where fits did not converge, and one where scores were flipped."""
+    """Yield a warning where fits did not converge, one where scores were flipped, and one for a model that thinks."""
+    for cell in results.cells(results.formats):
+        if thinking := thinking_in(cell.claims, results.settings.answers.for_claims):
+            yield f"{cell.model}, {cell.condition.label}, for the pooling “{BEFORE_ANSWER.label}”: {thinking.sentences}"
     if unconverged := results.table(rows)["unconverged"].sum():
         yield f"{unconverged:,} L-BFGS fits stopped before they converged. The exact solver reaches the optimum."
     if papers_rows(results)["flipped"].any():
