@@ -77,7 +77,7 @@ class Replies:
     def _key(self, request: Request) -> str:
         prompt = request.prompt
         text, images = "".join(text for _, text in prompt.parts), list(map(self._image_digest, prompt.images))
-        return digest([prompt.system, text, images, float(request.scale)])
+        return digest([prompt.system, text, images, float(request.scale), *filter(None, [request.repair])])
 
     def _read(self) -> dict[str, dict[int, Reply | Failure]]:
         """By the request's key, and then by its limit on tokens."""

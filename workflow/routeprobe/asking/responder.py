@@ -14,6 +14,8 @@ class Request(NamedTuple):
     max_new_tokens: int
     scale: float = 1
     """How many times as wide and as high as usual the model is to see the images."""
+    repair: str = ""
+    """A hash of the repair under which the model is to answer, if any."""
 
 
 class Reply(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,19 +85,22 @@ def responder_for(run: Run, revision: str, job: ModelJob | None) -> Responder:
     """The run's model, served or local. Weights of another revision than gave its answers are refused."""
     if run.entry.is_served:
         return ServedResponder(run.model, run.entry, run.settings.generation, run.images)
-    from routeprobe.extract.job import ModelJob
     from routeprobe.trials.local import LocalResponder
 
-    def load() -> tuple[Reader, Placement]:
-        fetched = json.loads(read_text(Path(run.settings.output, run.fetched)))["revision"]
-        if fetched not in (None, revision):
-            raise InputError(
-                f"the answers of {run.model} come from revision {revision}, and the weights here are {fetched}. "
-                "To explain them, set that `revision` in model_registry."
-            )
-        return (job or ModelJob()).reader(run)
+    return LocalResponder(partial(reader_for, run, revision, job), run.settings.generation)
 
-    return LocalResponder(load, run.settings.generation)
+
+def reader_for(run: Run, revision: str, job: ModelJob | None = None) -> tuple[Reader, Placement]:
+    """The run's local model, loaded. It must be the revision that gave the answers."""
+    from routeprobe.extract.job import ModelJob
+
+    fetched = json.loads(read_text(Path(run.settings.output, run.fetched)))["revision"]
+    if fetched not in (None, revision):
+        raise InputError(
+            f"the answers of {run.model} come from revision {revision}, and the weights here are {fetched}. "
+            "To ask it more, set that `revision` in model_registry."
+        )
+    return (job or ModelJob()).reader(run)
 
 
 def _file(run: Run, saved: Path | None) -> Path:
