@@ -69,6 +69,7 @@ answers:
 generation:  # always greedy
   max_new_tokens: 1024
   repetition_penalty: 1.0  # replaces the checkpoint's own
+  thinking: null  # true or false tells the chat template; null leaves its default
 
 extraction:  # changing these extracts nothing again
   device: auto        # cpu runs every model on the CPU, whatever its gpus

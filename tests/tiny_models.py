@@ -296,6 +296,16 @@ def always_says(token):
     return edit
 
 
+def with_thinking_switch(folder):
+    """Make a saved model's template open a think block under `enable_thinking`, and close it too if that is false."""
+    template = folder / "chat_template.jinja"
+    empty = "{% if enable_thinking is defined and message.role == 'assistant' %}<think>\n\n</think>\n\n{% endif %}"
+    text = template.read_text().replace("{{ message.role }}\n", "{{ message.role }}\n" + empty)
+    switch = "{% if add_generation_prompt and enable_thinking is defined %}{{ '<think>\\n' }}"
+    template.write_text(text + switch + "{% if not enable_thinking %}{{ '\\n</think>\\n\\n' }}{% endif %}{% endif %}")
+    return folder
+
+
 def build(family, folder, seed=0, edit=None, **text):
     """Save a tiny model in `folder`. `text` changes the decoder's configuration, and `edit(model)` its weights."""
     config, processor = globals()[f"_{family}"](**text)

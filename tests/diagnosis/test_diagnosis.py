@@ -172,6 +172,16 @@ def test_the_margins_cut_off_comes_from_other_sets_and_keeps_its_direction():
     assert (backwards["preferred"], backwards["diagnosis"]) == (0.5, "routed but not preferred")
 
 
+@pytest.mark.parametrize(("reaches", "without"), [(1, "seen but not computed"), (2, "computed but not routed")])
+def test_a_label_that_appears_after_the_reasoning_is_routed(reaches, without):
+    sets, after = planted(reaches), planted(3).last
+    assert row_of(sets)["diagnosis"] == without
+    row = row_of(sets._replace(before_answer=after))
+    assert (row["diagnosis"], row["routed_at"]) == ("routed but not preferred", "before_answer")
+    assert row["routed_at_prompt"] == row_of(sets)["routed"]
+    assert "after the model's own reasoning" in row["reason"]
+
+
 def test_scale_offsets_and_the_order_of_claims_change_nothing():
     sets = planted(2)
     order = np.random.default_rng(0).permutation(96)

@@ -26,6 +26,7 @@ JOBS = {
     "claims/interventions/trace/*/*.h5": {"interventions": {"trace": True}},
     "claims/interventions/heads/*/*.h5": {"interventions": {"heads": True}},
     "claims/interventions/marks/*/*.h5": {"interventions": {"heads": True}},
+    "claims/activations/*/*@thinking.h5": {"variants": {"thinking": {"generation": {"thinking": True}}}},
     "questions/activations/*/*.h5": {"errors": {"enabled": False}},
     "questions/replies/*/*.jsonl": {"errors": {"enabled": True}},
 }
@@ -100,7 +101,7 @@ def test_every_job_gives_what_it_gives_on_the_cpu(images, tmp_path, monkeypatch)
         (folder / name).write_text(text)
     # A recurrent layer on one GPU and attention on the other. Many tokens end a response, which keeps the trials short.
     layers = {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
-    model = tiny_models.build("qwen3_5", tmp_path / "model", **layers)
+    model = tiny_models.with_thinking_switch(tiny_models.build("qwen3_5", tmp_path / "model", **layers))
     write_json(model / "generation_config.json", {"eos_token_id": list(range(0, 256, 4))})
     expected, by_job = run_jobs(model, folder, gpus=0), []
 
@@ -114,6 +115,7 @@ def test_every_job_gives_what_it_gives_on_the_cpu(images, tmp_path, monkeypatch)
     assert len(by_job) == len(JOBS) - 1  # The marks are measured in the heads' job.
     assert all(by_job)
     assert min(map(min, by_job)) == 1 < max(map(max, by_job))
+    assert "hidden/before_answer" in read_all(found / "claims/activations/tiny/basic_chart@thinking.h5")
     for pattern in JOBS:
         ours, theirs = (sorted(output.glob(pattern)) for output in (found, expected))
         assert theirs, pattern

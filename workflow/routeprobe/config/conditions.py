@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from routeprobe.config.poolings import POOLINGS
+from routeprobe.config.poolings import PROBED_POOLINGS
 
 TABLE = "table"
 CHART_FORMATS = ("basic_chart", "chart_symbol", "line_chart", "swapped_chart")
@@ -145,5 +145,5 @@ def shape_name(shape: Shape) -> str:
 
 def is_reserved(name: str) -> bool:
     """Return whether a format of this name would share a file or a label with something of our own."""
-    taken = (*BUILT_IN_FORMATS, CLAIM_ONLY.name, CHAIN_OF_THOUGHT.name, *(pooling.name for pooling in POOLINGS))
+    taken = (*BUILT_IN_FORMATS, CLAIM_ONLY.name, CHAIN_OF_THOUGHT.name, *(pooling.name for pooling in PROBED_POOLINGS))
     return name.lower() in (*taken, "mismatched", "twin") or name.endswith("_mismatched") or name.startswith("sets_")

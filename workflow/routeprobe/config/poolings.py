@@ -21,4 +21,7 @@ POOLINGS = (
     Pooling("image_mean", "Image tokens", lambda token, image, last: image, needs_image=True),
     Pooling("text_mean", "Text tokens", lambda token, image, last: token & ~image),
 )
+BEFORE_ANSWER = Pooling("before_answer", "Before the answer", lambda token, image, last: last)
+"""The last token of the prompt and the model's own reasoning. Only a file with a response that thinks has it."""
+PROBED_POOLINGS = (*POOLINGS, BEFORE_ANSWER)
 PAPER_POOLINGS = tuple(pooling.name for pooling in POOLINGS if pooling.is_papers)

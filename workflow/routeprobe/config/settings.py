@@ -132,6 +132,13 @@ class GenerationSettings(Section):
     max_new_tokens: Count = 1024
     repetition_penalty: Positive = 1.0
     """Replaces the checkpoint's own penalty. Decoding is always greedy."""
+    thinking: Annotated[bool | None, Nullable] = None
+    """Whether the chat template lets the model think before it answers. Unset: the template's default."""
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        """What a model's file records of these settings."""
+        return self.model_dump(exclude_none=True)
 
 
 def _of_its_kind(value: object) -> object:

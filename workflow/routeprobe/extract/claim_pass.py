@@ -71,13 +71,13 @@ def _forced_measures(
     for answer, alike in groupby(range(len(answers)), answers.__getitem__):
         start, *others = alike
         rows, shared = slice(start, start + 1 + len(others)), len(answer.shared)
-        margins.append(_margin(answer, logits[rows, shared:], along_foils[rows]))
+        margins.append(forced_margin(answer, logits[rows, shared:], along_foils[rows]))
         lenses.append(_logit_lens(reader, answer, states[rows], logits[rows, shared]))
     return torch.cat(margins).cpu(), torch.cat(lenses).cpu()
 
 
-def _margin(answer: ForcedAnswer, logits: Tensor, along_foil: Tensor) -> Tensor:
-    """`logits` are those after the shared tokens, and then along the first answer."""
+def forced_margin(answer: ForcedAnswer, logits: Tensor, along_foil: Tensor) -> Tensor:
+    """Return the margins, (batch,). `logits` are those after the shared tokens, and then along the first answer."""
 
     def peek(tokens: list[int]) -> Tensor:
         return (logits[:, 1:] if tokens == answer.endings[0][:-1] else along_foil)[:, : len(tokens)]

@@ -56,7 +56,7 @@ def provenance(run: Run, hardware: str, answer_prefix: str) -> dict[str, Any]:
         "prompt_template": run.shown[0][1]._asdict(),
         "answer_prefix": answer_prefix,
         "answers": run.settings.answers.recorded,
-        "decoding": {"strategy": "greedy", **run.generation.model_dump()} if run.generation else {},
+        "decoding": {"strategy": "greedy", **run.generation.recorded} if run.generation else {},
         "image_options": run.entry.image,
         "method": METHOD_VERSION,
         "hardware": hardware,

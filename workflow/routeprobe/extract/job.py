@@ -52,8 +52,11 @@ from routeprobe.store.saved_work import Batches, find_saved
 
 def open_encoder(run: Run, checkpoint: Checkpoint, images: Path) -> PromptEncoder:
     """The encoder of the run's prompts, whose images lie in `images`."""
-    image_token = checkpoint.config.image_token_id
-    return PromptEncoder(checkpoint.processor, image_token, run.entry.image, images, run.settings.answers)
+    image_token, thinking = checkpoint.config.image_token_id, run.settings.generation.thinking
+    try:
+        return PromptEncoder(checkpoint.processor, image_token, run.entry.image, images, run.settings.answers, thinking)
+    except InputError as error:
+        raise InputError(f"{run.model}: {error}") from None
 
 
 def checked_lengths(run: Run, checkpoint: Checkpoint, encoder: PromptEncoder, prompts: Sequence[Prompt]) -> list[int]:
@@ -167,9 +170,12 @@ class _Work:
         earlier.remove()
 
         to_answer = [row for row in range(len(self._prompts)) if run.generation and row not in known.responses]
-        to_read = sorted(set(range(len(self._prompts))) - known.states.keys() - set(to_answer))
+        is_read = known.states.keys() - known.reasonings.keys()
+        to_read = sorted(set(range(len(self._prompts))) - is_read - set(to_answer))
         done = batches.rows().intersection([*to_answer, *to_read])
-        left = chain(self._measure(to_answer, run.generation, done), self._measure(to_read, None, done))
+        left = chain(
+            self._measure(to_answer, run.generation, done, {}), self._measure(to_read, None, done, known.reasonings)
+        )
         self._save(batches, self._recorded(left, *made), len(to_answer) + len(to_read), len(done))
         is_model_needed = bool(to_answer or to_read) or IMAGE_STATES in parts
         if run.keeps_image_states(self._dataset) and self._gather_image_states(known, is_model_needed):
@@ -245,10 +251,15 @@ class _Work:
         forced = [(prompt.answer, prompt.foil) for prompt in self._prompts]
         return Reusable(self._run.file.parent, seen, forced, self._attributes(parts), defaults.to_dict())
 
-    def _measure(self, rows: list[int], generation: GenerationSettings | None, done: set[int]) -> MeasuredRows:
+    def _measure(
+        self, rows: list[int], generation: GenerationSettings | None, done: set[int], responses: dict[int, list[int]]
+    ) -> MeasuredRows:
         if not done.issuperset(rows):
             prompts, skipped = [self._prompts[row] for row in rows], {n for n, row in enumerate(rows) if row in done}
-            for places, measured in measure_prompts(self._reader, prompts, generation, self._placement, skipped):
+            stored = {n: responses[row] for n, row in enumerate(rows) if row in responses}
+            for places, measured in measure_prompts(
+                self._reader, prompts, generation, self._placement, skipped, stored
+            ):
                 yield [rows[place] for place in places], measured
 
     def _recorded(self, batches: Iterable[tuple[list[int], Measurements]], *made: str) -> MeasuredRows:

@@ -1,6 +1,6 @@
 """Keep a batch of claims in the model: as responses end, waiting claims are read into their slots."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 
 from routeprobe.config.settings import GenerationSettings
 from routeprobe.data.prompts.building import Prompt
+from routeprobe.extract.after_reasoning import AfterReasoning
 from routeprobe.extract.claim_pass import forced_length, read_claims
 from routeprobe.extract.openings import Openings, plan_passes
 from routeprobe.model.batching import CACHED_PER_NEW_TOKEN, Room, prepared_ahead
@@ -17,9 +18,10 @@ from routeprobe.model.fast_paths import FastPath
 from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded
+from routeprobe.store import thinking
 from routeprobe.store.activations import MeasuredRows, Measurements
 
-_MUST_BE_FINITE = ("hidden/", "margin")
+_MUST_BE_FINITE = ("hidden/", "margin", thinking.MARGIN)
 _MOST_ADMITTED = 16
 
 _ByRow = dict[int, Measurements]
@@ -32,18 +34,22 @@ def measure_prompts(
     generation: GenerationSettings | None,
     placement: Placement,
     done: Collection[int] = (),
+    responses: Mapping[int, list[int]] | None = None,
 ) -> MeasuredRows:
     """Yield rows with their measurements as they finish. Rows in `done` are left out.
 
     At most `placement.batch_size` claims have been started and not yet yielded. Running out of GPU memory halves that
     number, and starts those claims again.
+
+    With `responses`, the token before the answer is measured too wherever a response thinks: in those that are
+    generated, or without `generation` in these, which are token ids by row.
     """
     waiting = set(range(len(prompts))).difference(done)
     if not waiting:
         return
     # All is planned over all claims, so a resumed run reads a claim beside the same others, less the finished ones.
     lengths = reader.encoder.lengths(prompts)
-    reply = generation.max_new_tokens if generation else 0
+    reply = generation.max_new_tokens if generation else max(map(len, (responses or {}).values()), default=0)
     capacity = max(lengths) + max(reply, forced_length(list(map(reader.encoder.forced, prompts))))
     size = max(1, min(placement.batch_size, len(prompts), CACHED_PER_NEW_TOKEN * placement.batch_tokens // capacity))
     room = Room(size if FastPath.SLOTS in reader.fast_paths else 1)
@@ -56,9 +62,10 @@ def measure_prompts(
         encoded = prepared_ahead(passes, lambda row: reader.encoder.encode(prompts[row]))
         room.size = min(size, len(waiting))
         try:
-            for finished in _run(reader, reader.slots(room.size, capacity), encoded, generation):
-                # Claims with and without an image have different datasets.
-                for _, alike in groupby(sorted(finished), lambda row: prompts[row].image is None):
+            for finished in _run(reader, reader.slots(room.size, capacity), encoded, generation, responses):
+                # An image and a response that thinks each add datasets.
+                datasets = {row: set(claim) for row, claim in finished.items()}
+                for _, alike in groupby(sorted(finished), datasets.get):
                     rows = list(alike)
                     waiting.difference_update(rows)
                     room.note_progress()
@@ -77,9 +84,17 @@ def _run(
     slots: Slots,
     passes: Iterable[tuple[list[int], Sequence[Encoded]]],
     generation: GenerationSettings | None,
+    stored: Mapping[int, list[int]] | None,
 ) -> Iterator[_ByRow]:
-    openings, decoder = Openings(reader), Decoder(reader, slots, generation) if generation else None
+    openings, after_reasoning = Openings(reader), AfterReasoning(reader, slots)
     unanswered: _ByRow = {}
+
+    def at_end(slot: int, response: Response) -> None:
+        if found := after_reasoning.measure(slot, response.row, response.tokens):
+            _require_finite(_stack([found]), [response.claim_id])
+            unanswered[response.row] |= found
+
+    decoder = Decoder(reader, slots, generation, at_end) if generation else None
 
     def answered(responses: Iterable[Response]) -> _ByRow:
         return {response.row: unanswered.pop(response.row) | _describe(reader, response) for response in responses}
@@ -87,10 +102,15 @@ def _run(
     for rows, batch in passes:
         while decoder and len(decoder.running) + len(rows) > slots.count:
             yield answered(decoder.advance())
-        claims, logits = read_claims(slots, len(decoder.running) if decoder else 0, openings, batch)
-        for row, encoded, claim in zip(rows, batch, claims, strict=True):
+        first = len(decoder.running) if decoder else 0
+        claims, logits = read_claims(slots, first, openings, batch)
+        for slot, (row, encoded, claim) in enumerate(zip(rows, batch, claims, strict=True), start=first):
             unanswered[row] = {name: values.numpy() for name, values in claim.items()}
             require_finite(_stack([unanswered[row]]), [encoded])
+            if stored is not None and (decoder or row in stored):
+                after_reasoning.expect(slot, row, encoded)
+            if stored and row in stored and not decoder:
+                at_end(slot, Response(row, encoded.prompt.claim_id, stored[row]))
         if decoder:
             yield answered(decoder.start(rows, batch, logits))
         else:
@@ -113,8 +133,12 @@ def _stack(claims: Sequence[Measurements]) -> Measurements:
 
 def require_finite(measurements: Measurements, batch: Sequence[Encoded]) -> None:
     """Raise `FloatingPointError` for a state or margin that is not finite, and name its claim."""
+    _require_finite(measurements, [encoded.prompt.claim_id for encoded in batch])
+
+
+def _require_finite(measurements: Measurements, claim_ids: Sequence[str]) -> None:
     for name, values in measurements.items():
         if name.startswith(_MUST_BE_FINITE) and not np.isfinite(values).all():
             row, *place = np.argwhere(~np.isfinite(values))[0]
             layer = f" at layer {place[0]}" if place and name.startswith("hidden/") else ""
-            raise FloatingPointError(f"a non-finite activation in {name}{layer} for claim {batch[row].prompt.claim_id}")
+            raise FloatingPointError(f"a non-finite activation in {name}{layer} for claim {claim_ids[row]}")

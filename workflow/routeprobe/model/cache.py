@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache, DynamicCache
 
-from routeprobe.model.recurrent import Mix, Past, SlotStates, either, mixing, read_on
+from routeprobe.model.recurrent import Mix, Past, SlotStates, State, either, mixing, read_on
 
 
 class Context:
@@ -104,6 +104,8 @@ class Slots:
         self._buffers: list[Tensor] = []
         """Each layer's keys, then its values: (slots, heads, places, width)."""
         self._states = SlotStates(count)
+        self._marks: list[tuple[int, dict[int, State]] | None] = [None] * count
+        """A length to which a slot can go back, with its recurrent states there."""
         self._lengths = [0] * count
         self._next = torch.empty(0)
         """The lengths again, on the device, so that a step copies nothing there."""
@@ -124,6 +126,7 @@ class Slots:
             if state := past(context.length):
                 self._states.fill(slot, number, state)
         self._shifts[..., slot], self._next[slot], self._lengths[slot] = shift, context.length, context.length
+        self._marks[slot] = None
 
     def move(self, source: int, target: int) -> None:
         """Put one slot's content into another."""
@@ -132,6 +135,27 @@ class Slots:
             buffer[target, :, :length] = buffer[source, :, :length]
         self._states.move(source, target)
         self._shifts[..., target], self._next[target] = self._shifts[..., source], length
+        self._marks[target], self._marks[source] = self._marks[source], None
+
+    def mark(self, slot: int) -> None:
+        """Make sure that a slot can go back to where it is now."""
+        if states := self._states.copy_of(slot):
+            self._marks[slot] = self._lengths[slot], states
+
+    def rewind(self, slot: int, length: int) -> int:
+        """Keep at most `length` tokens of a marked slot, and return how many. Recurrent layers go back to the mark."""
+        length, states = self._marks[slot] or (min(length, self._lengths[slot]), {})
+        for number, state in states.items():
+            self._states.fill(slot, number, state)
+        self._next[slot] = self._lengths[slot] = length
+        return length
+
+    def reserve(self, capacity: int) -> None:
+        """Make each slot hold at least so many tokens."""
+        if capacity > self._capacity:
+            for number, buffer in enumerate(self._buffers):
+                self._buffers[number] = nn.functional.pad(buffer, (0, 0, 0, capacity - self._capacity))
+            self._capacity = capacity
 
     def read(self, slots: range, texts: Sequence[Tensor], aheads: Sequence[list[int]]) -> Tensor:
         """Read each slot's text, and in the same pass peek at its tokens ahead. In that pass, the texts end together.

@@ -1,7 +1,9 @@
 """A model's chat template, given each message in the form that it shows faithfully."""
 
+import re
 from typing import Any, NamedTuple
 
+from routeprobe.answers.thinking import THINKING_SWITCHES, after_thinking
 from routeprobe.core.errors import InputError
 
 # Printing a list, or dumping it as JSON, would escape the line break.
@@ -20,9 +22,12 @@ class AroundAnswer(NamedTuple):
 class ChatTemplate:
     """A processor's chat template, which is known to show every message that it is given."""
 
-    def __init__(self, processor: Any) -> None:
+    def __init__(self, processor: Any, thinking: bool | None = None) -> None:
         self._processor = processor
         self._forms: dict[tuple[bool, bool], tuple[bool, bool]] = {}
+        self._switches: dict[str, bool] = {}
+        if thinking is not None:
+            self._set_thinking(thinking)
 
     def render(self, system: str, user: str, image_count: int) -> str:
         """The text of one turn, ready for the answer."""
@@ -42,6 +47,24 @@ class ChatTemplate:
                 before, _, after = text.rpartition(_SAMPLE)
                 return AroundAnswer(prompt, before.removeprefix(prompt) if before.startswith(prompt) else "", after)
         return AroundAnswer("", "", "")
+
+    def _set_thinking(self, thinking: bool) -> None:
+        def prompt(switches: dict[str, bool]) -> str:
+            self._switches = switches
+            return self.render("", "Why?", 1)
+
+        # Transformers warns of a name that the template lacks.
+        words = set(re.findall(r"\w+", str(self._processor.chat_template)))
+        heeded = [one for one in THINKING_SWITCHES if one in words and prompt({one: True}) != prompt({one: False})]
+        always_thinks = after_thinking(prompt({}), "") is None
+        if not heeded and not (thinking and always_thinks):
+            raise InputError(
+                f"generation.thinking is {str(thinking).lower()}, but the model's chat template ignores it"
+                + (" and always opens a think block" if always_thinks else "")
+                + f": none of {', '.join(THINKING_SWITCHES)} changes its prompt. Leave the setting unset for this "
+                "model, or leave the model out of the variant's `models`."
+            )
+        self._switches = dict.fromkeys(heeded, thinking)
 
     def _faithful_forms(self, has_system: bool, has_image: bool) -> tuple[bool, bool]:
         """Whether the system's and the user's text go in as lists of parts. Templates differ, some without failing."""
@@ -71,7 +94,7 @@ class ChatTemplate:
     def _apply(self, messages: list[dict[str, Any]], add_generation_prompt: bool) -> str:
         try:
             return self._processor.apply_chat_template(
-                messages, add_generation_prompt=add_generation_prompt, tokenize=False
+                messages, add_generation_prompt=add_generation_prompt, tokenize=False, **self._switches
             )
         except Exception as error:  # A template is a program, and can raise anything.
             raise InputError(f"{type(error).__name__}: {error}") from None

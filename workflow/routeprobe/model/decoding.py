@@ -1,6 +1,6 @@
 """Greedy decoding in slots. The host looks at the tokens only every few steps, and then frees the finished slots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 from typing import Any
@@ -30,7 +30,11 @@ class Response:
 class Decoder:
     """Generates the responses to the prompts in some slots."""
 
-    def __init__(self, reader: Reader, slots: Slots, settings: GenerationSettings) -> None:
+    def __init__(
+        self, reader: Reader, slots: Slots, settings: GenerationSettings, at_end: Callable[[int, Response], None]
+    ) -> None:
+        """`at_end` gets each finished response with its slot, before that is freed."""
+        self._at_end = at_end
         self._slots, self._settings, self._device = slots, settings, reader.model.device
         self._end_tokens = end_tokens(reader.model, reader.encoder)
         self.running: list[Response] = []
@@ -78,6 +82,7 @@ class Decoder:
         ended = [response for response in self.running if response.stop_reason]
         for slot in reversed(range(len(self.running))):
             if self.running[slot].stop_reason:
+                self._at_end(slot, self.running[slot])
                 self._free(slot)
         return ended
 

@@ -132,6 +132,10 @@ class SlotStates:
         self._ahead: dict[int, Tensor] = {}
         """By layer, the inputs that the last read only peeked at."""
 
+    def copy_of(self, slot: int) -> dict[int, State]:
+        """Return one slot's state in each layer, as `fill` takes it."""
+        return {n: State(*(part[slot : slot + 1].clone() for part in state)) for n, state in self._states.items()}
+
     def fill(self, slot: int, number: int, state: State) -> None:
         """Start a slot of one layer with a state of one row."""
         if number not in self._states:

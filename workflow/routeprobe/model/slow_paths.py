@@ -82,6 +82,16 @@ class OneSlot(Slots):
     def fill(self, slot: int, context: Context) -> None:
         self._context = self._peeked = context.branch()
 
+    def mark(self, slot: int) -> None:
+        self._marked = self._context.branch()
+
+    def rewind(self, slot: int, length: int) -> int:
+        self._context = self._marked
+        return self._context.length
+
+    def reserve(self, capacity: int) -> None:
+        """A context grows by itself."""
+
     def read(self, slots: range, texts: Sequence[Tensor], aheads: Sequence[list[int]]) -> Tensor:
         [text], [ahead] = texts, aheads
         self._peeked = self._context

@@ -13,13 +13,13 @@ from transformers import PreTrainedConfig
 
 from routeprobe.answers.binary import BINARY
 from routeprobe.answers.kind import AnswerKind, AnswerSettings
+from routeprobe.answers.thinking import closing_ends, is_think_tag
 from routeprobe.core.errors import InputError
 from routeprobe.data.images import decode_image
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.model.chat import ChatTemplate
 from routeprobe.model.forced import ForcedAnswer
 
-_THINK_TAGS = ("<think>", "</think>")
 _WORD_JOINER = "\u2060"
 _MARK = uuid.uuid4().hex
 
@@ -53,6 +53,7 @@ class PromptEncoder:
         image_options: dict[str, Any],
         images: Path,
         kind: AnswerSettings = BINARY,
+        thinking: bool | None = None,
     ) -> None:
         self._processor, self.tokenizer = processor, processor.tokenizer
         self.image_token_id = image_token_id
@@ -67,8 +68,8 @@ class PromptEncoder:
             value for name, value in vars(processor).items() if name.endswith("_token") and isinstance(value, str)
         }
         self._special = re.compile("|".join(re.escape(name) for name in sorted(names) if len(name) > 1))
-        self._unspoken = {id for id, token in added.items() if token.special and token.content not in _THINK_TAGS}
-        self._chat = ChatTemplate(processor)
+        self._unspoken = {id for id, token in added.items() if token.special and not is_think_tag(token.content)}
+        self._chat, self._kind = ChatTemplate(processor, thinking), kind
         self._around = self._chat.around_answer()
         self.answer_prefix = self._around.lead if kind.prefix is None else kind.prefix
         self._ends = self._end_tokens()
@@ -125,6 +126,19 @@ class PromptEncoder:
         other = copy(self)
         other._scale, other._image_options = scale, self._image_options | image_options
         other._added_by_sizes, other._added_by_images = {}, {(): 0}
+        return other
+
+    @property
+    def gap_after_thinking(self) -> str:
+        """What the chat template puts between a think block and the answer."""
+        return _past_thinking(self._around.lead) if closing_ends(self._around.lead) else ""
+
+    def after_reasoning(self, ends_in_blank: bool) -> Self:
+        """Return an encoder whose forced answers follow a closed think block, and repeat none of its end."""
+        other, prefix = copy(self), _past_thinking(self.answer_prefix)
+        other.answer_prefix, other._forced_by_texts = prefix.lstrip() if ends_in_blank else prefix, {}
+        if isinstance(self._kind, AnswerKind):
+            other.forced_answer = self._forced_labels(self._kind.model_copy(update={"prefix": other.answer_prefix}))
         return other
 
     def require_template(self, system: str, has_image: bool) -> None:
@@ -205,26 +219,31 @@ class PromptEncoder:
 
     def _end_tokens(self) -> list[int]:
         """The template's end of turn and the tokenizer's end token, which generation_config.json may leave out."""
-        closing = [id for id in self._ids(self._around.closing.strip())[:1] if id in self._special_ids]
+        closing = [id for id in self.ids(self._around.closing.strip())[:1] if id in self._special_ids]
         return [id for id in (*closing, self.tokenizer.eos_token_id) if id is not None]
 
-    def _ids(self, text: str) -> list[int]:
+    def ids(self, text: str) -> list[int]:
+        """Return a text's tokens, with none added."""
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def _as_written(self, answer: str) -> list[int]:
         """An answer's tokens as they follow a prompt. Some tokenizers put a space before a text that stands alone."""
-        text, before = self.answer_prefix + self._shown("answer", answer, ""), self._ids(self._around.prompt)
-        whole = self._ids(self._around.prompt + text)
-        return whole[len(before) :] if whole[: len(before)] == before else self._ids(text)
+        text, before = self.answer_prefix + self._shown("answer", answer, ""), self.ids(self._around.prompt)
+        whole = self.ids(self._around.prompt + text)
+        return whole[len(before) :] if whole[: len(before)] == before else self.ids(text)
 
     def _forced_labels(self, kind: AnswerKind) -> ForcedAnswer:
-        forced = ForcedAnswer.of(*map(self._ids, kind.margin_texts))
+        forced = ForcedAnswer.of(*map(self.ids, kind.margin_texts))
         if not all(forced.endings):
             words = [text.removeprefix(kind.prefix) for text in kind.margin_texts]
             raise InputError(
                 f"answers: one of {words[0]!r} and {words[1]!r} starts the other, so no token tells them apart"
             )
         return forced
+
+
+def _past_thinking(text: str) -> str:
+    return text[max(closing_ends(text), default=0) :]
 
 
 def _token_span(characters: range, plain: Any, ids: list[int]) -> range:

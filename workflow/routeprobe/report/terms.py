@@ -70,7 +70,8 @@ TERMS = (
         "Pooling",
         r"pooling|pool(ed)?|last[- ]token",
         "Which tokens' states a probe reads. The last token is the position from which the model answers. The mean "
-        "pool averages all of the prompt's tokens; image tokens and text tokens average one kind.",
+        "pool averages all of the prompt's tokens; image tokens and text tokens average one kind. A model that "
+        "thinks also has the token before the answer, which ends its own reasoning.",
     ),
     Term(
         "Holm p",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from routeprobe.config.conditions import Condition
-from routeprobe.config.poolings import POOLINGS
+from routeprobe.config.poolings import PROBED_POOLINGS
 from routeprobe.core.errors import InputError
 from routeprobe.store.activations import ClaimsView, have_same_weights
 from routeprobe.store.study import Study
@@ -46,7 +46,7 @@ class BaseResults:
     def labels(self) -> dict[str, str]:
         """How conditions and poolings are called in figures and typeset tables."""
         conditions = [*self.study.conditions, self.settings.reference_condition]
-        return {one.name: one.label for one in POOLINGS} | {one.name: one.label for one in conditions}
+        return {one.name: one.label for one in PROBED_POOLINGS} | {one.name: one.label for one in conditions}
 
     @cached_property
     def style(self) -> Style:

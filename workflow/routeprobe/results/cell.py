@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routeprobe.config.conditions import Condition
-from routeprobe.config.poolings import POOLINGS
+from routeprobe.config.poolings import PROBED_POOLINGS
 from routeprobe.probe.fitting import Controls, fitted_pooling
 from routeprobe.probe.protocols import choose_layers
 from routeprobe.stats.auroc import auroc, predictions, rounded
@@ -69,7 +69,7 @@ class Cell:
         self.has_states = self.claims.has_states
         self.layers = study.settings.probed_layers(model) if self.has_states else []
         self.names = {"model": model, "format": condition.name}
-        self.poolings = [pooling.name for pooling in POOLINGS if pooling.name in self.claims.poolings]
+        self.poolings = [pooling.name for pooling in PROBED_POOLINGS if pooling.name in self.claims.poolings]
 
     @cached_property
     def all_claims(self) -> ClaimsView:

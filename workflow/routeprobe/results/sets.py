@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routeprobe.config.conditions import Condition, Shape, shape_name
+from routeprobe.config.poolings import BEFORE_ANSWER
 from routeprobe.data.sets.asking import set_answers
 from routeprobe.data.sets.counterbalance import has_own_sets
 from routeprobe.data.sets.cutting import count_generated
@@ -16,6 +17,7 @@ from routeprobe.data.sets.drawn import asks_for_drawn_sets
 from routeprobe.data.sets.edits import Values
 from routeprobe.diagnosis import Origin, SetMeasurements
 from routeprobe.diagnosis.origin import of_drawn_sets, of_own_sets, why_not_own
+from routeprobe.diagnosis.thinking import thinking_in
 from routeprobe.diagnosis.wording import (
     CANNOT_DRAW,
     GIVE_SETS,
@@ -26,7 +28,7 @@ from routeprobe.diagnosis.wording import (
 from routeprobe.results.base import BaseResults, require_same_weights
 from routeprobe.results.cell import Cell
 from routeprobe.results.results import Results
-from routeprobe.store import image_states
+from routeprobe.store import image_states, thinking
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.responses import answers
 
@@ -46,7 +48,9 @@ class StoredSets(NamedTuple):
 
     def measurements(self, results: BaseResults) -> SetMeasurements:
         """Return what the diagnosis needs of these sets."""
-        claims = self.claims
+        claims, kind = self.claims, set_answers(results.settings)
+        thought = thinking_in(claims, kind)
+        is_after_reasoning = thought is not None and thought.is_measured
         return SetMeasurements(
             claims.labels,
             claims.groups,
@@ -55,10 +59,12 @@ class StoredSets(NamedTuple):
             claims.layers("last"),
             claims.layers("text_mean"),
             claims.layers("image_mean") if "image_mean" in claims.poolings else None,
-            claims.read("margin"),
-            answers(claims, set_answers(results.settings)),
+            claims.read(thinking.MARGIN if is_after_reasoning else "margin"),
+            answers(claims, kind),
             partial(image_states.of_rows, claims) if image_states.are_in(claims) else None,
             NO_IMAGE_SITES if image_states.were_sought(claims) else STORED_WITHOUT_IMAGE_STATES,
+            claims.layers(BEFORE_ANSWER.name) if is_after_reasoning else None,
+            thought,
         )
 
 

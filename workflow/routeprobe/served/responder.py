@@ -7,8 +7,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from routeprobe.answers.thinking import THINKING_SWITCHES
 from routeprobe.asking.replies import Replies
 from routeprobe.asking.responder import Failure, Reply, Request, Unavailable
 from routeprobe.config.models import ModelSettings
@@ -24,7 +25,15 @@ _ONE_SIZE = Failure("the server gives a larger image no more tokens", is_lasting
 
 def identity(entry: ModelSettings, generation: GenerationSettings) -> object:
     """All that decides a served model's reply besides the request, as JSON can hold it."""
-    return ["served", entry.checkpoint, entry.origin, entry.request, generation.repetition_penalty]
+    return ["served", entry.checkpoint, entry.origin, _own_parameters(entry, generation), generation.repetition_penalty]
+
+
+def _own_parameters(entry: ModelSettings, generation: GenerationSettings) -> dict[str, Any]:
+    """The entry's `request`, with `generation.thinking` under each name that a chat template may know it by."""
+    if generation.thinking is None:
+        return entry.request
+    others, switches = entry.request.get("chat_template_kwargs"), dict.fromkeys(THINKING_SWITCHES, generation.thinking)
+    return entry.request | {"chat_template_kwargs": (others if isinstance(others, dict) else {}) | switches}
 
 
 def find_reply(replies: Replies, request: Request) -> Reply | Failure | None:
@@ -87,7 +96,7 @@ class ServedResponder:
 
     def _parameters(self, request: Request) -> dict[str, object]:
         # Some servers ignore the limit's newer name, and some models refuse the older.
-        own = self._entry.request
+        own = _own_parameters(self._entry, self._generation)
         takes_newer = "max_completion_tokens" in own or own.get("max_tokens", 0) is None
         ours: dict[str, object] = {"temperature": 0}
         ours["max_completion_tokens" if takes_newer else "max_tokens"] = request.max_new_tokens

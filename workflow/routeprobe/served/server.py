@@ -112,6 +112,9 @@ def _read(completion: Any, key: str) -> Reply | Failure:
         return _FILTERED
     if finish in ("error", "abort"):
         return _MALFORMED
+    thought = choice["message"].get("reasoning_content") or choice["message"].get("reasoning")
+    if finish == "length" and not text.strip() and isinstance(thought, str):
+        text = f"<think>{thought}"  # It counts as unparsed. Leaving it out would leave out the hardest claims.
     if not text.strip():
         return _CUT_OFF if finish == "length" else EMPTY
     counts = [count if isinstance(count := usage.get(f"{of}_tokens"), int) else None for of in ("prompt", "completion")]

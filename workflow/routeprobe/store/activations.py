@@ -15,6 +15,7 @@ from routeprobe.core.errors import InputError
 from routeprobe.core.files import atomic, digest
 from routeprobe.data.sets.counterbalance import in_whole_sets
 from routeprobe.store.made_with import MADE_WITH, row_records, sum_up_rows
+from routeprobe.store.thinking import fill_unthinking_rows
 
 FORMAT_VERSION = 1
 Measurements = dict[str, np.ndarray]
@@ -68,6 +69,7 @@ def write_activations(
     # Through a Python file, a full disk is an ordinary OSError.
     with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
         _fill(file, claim_count, batches, {**attributes, "format_version": FORMAT_VERSION})
+        fill_unthinking_rows(file)
         for name, content in evidence:
             file[f"evidence/{name}"] = np.frombuffer(content, np.uint8)
         file.update(by_image or {})

@@ -178,13 +178,15 @@ class Run(BaseModel):
         entry, answers = self.entry, self.settings.answers.recorded
         later: dict[str, object] = {"answers": answers != BINARY.recorded and answers, "adapter": bool(entry.adapter)}
         later["served"] = entry.is_served and {"request": entry.request}
+        # It changes the prompts, and so also the runs that generate nothing.
+        later["template"] = self.settings.generation.model_dump(include={"thinking"}, exclude_none=True)
         return {
             "version": METHOD_VERSION,
             "dtype": entry.dtype,
             "layers": entry.layers,
             "revision": entry.origin,
             "image": entry.image if any(condition.image for condition, _ in self.shown) else None,
-            "generation": self.generation and self.generation.model_dump(),
+            "generation": self.generation and self.generation.recorded,
             "window": None,
             "stride": None,
             **self.method,

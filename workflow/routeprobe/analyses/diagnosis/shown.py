@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from routeprobe.config.poolings import BEFORE_ANSWER
 from routeprobe.config.settings import Settings
 from routeprobe.diagnosis import STAGES, Origin, diagnosis_row
 from routeprobe.diagnosis.origin import OWN, merged
 from routeprobe.diagnosis.parts import ENCODER, PROJECTOR
 from routeprobe.diagnosis.row import undiagnosed
+from routeprobe.diagnosis.thinking import READS_THE_TEXT
 from routeprobe.outputs.columns import FORMAT, NOT_MADE, Column, ranged
 from routeprobe.outputs.kinds import Figure, Made, Read, Table
 from routeprobe.outputs.sections import Section
@@ -48,6 +50,11 @@ class Diagnosis(NamedTuple):
     def is_made(self) -> bool:
         """Whether it had sets to be made on."""
         return not np.isnan(self.row["answered"])
+
+    @property
+    def is_after_reasoning(self) -> bool:
+        """Whether it reads the token before the answer in place of the prompt's last."""
+        return bool(self.row["routed_at"] == BEFORE_ANSWER.name)
 
     @property
     def name(self) -> str:
@@ -148,7 +155,9 @@ def _draw_stages(results: BaseResults, axes: Axes, diagnoses: list[Diagnosis]) -
         axes.vlines(places, low, high, look["color"], lw=1, alpha=0.5)
     style.reference_line(axes, 50)
     ticks = {at: part.capitalize() for part, at in _PARTS.items() if any(one.row[part] >= 0 for one in diagnoses)}
-    ticks |= {at: f"{stage.capitalize()}:\n{_QUESTIONS[stage]}" for at, stage in enumerate(STAGES)}
+    thinks = any(one.is_after_reasoning for one in diagnoses)
+    questions = _QUESTIONS | ({"routed": "label after\nthe reasoning"} if thinks else {})
+    ticks |= {at: f"{stage.capitalize()}:\n{questions[stage]}" for at, stage in enumerate(STAGES)}
     axes.set_xticks(list(ticks), list(ticks.values()), fontsize=7.5)
     axes.set(
         ylabel="Held-out accuracy (%)",
@@ -180,6 +189,11 @@ def _with_charts(caption: str, diagnoses: list[Diagnosis]) -> str:
     """A table or figure goes into a paper alone, so its caption begins with the charts."""
     if not (origins := _origins(diagnoses)):
         return caption
+    if thinkers := dict.fromkeys(one.row["model"] for one in diagnoses if one.is_after_reasoning):
+        caption += (
+            f" For {' and '.join(thinkers)}, Computed, Routed and Preferred use the token before the answer, after any "
+            f"reasoning of the model's own. {READS_THE_TEXT}"
+        )
     measured = f"Measured on {' and on '.join(dict.fromkeys(origin.phrase for origin in origins))}."
     if not (drawn := [origin for origin in origins if origin.kind != OWN]):
         return f"{measured} {caption}"

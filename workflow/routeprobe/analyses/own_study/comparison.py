@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from routeprobe.analyses.controls import phrases
+from routeprobe.analyses.own_study import thinking
 from routeprobe.config.settings import MAIN, Settings
 from routeprobe.outputs.columns import FORMAT, INTERVALS, TEST, Column, named, points, ranged
 from routeprobe.outputs.kinds import Figure, Table
@@ -125,6 +126,7 @@ DECLARED = [
         caption=f"Scores (%) and paired differences (points). {_TERMS} Tests are two-sided, and Holm's correction "
         f"runs over each measure. {INTERVALS}",
         rows=rows,
+        notices=thinking.notices,
         columns=[
             named("Measure", "measure", SCORES),
             Column("Variant", "variant", None),

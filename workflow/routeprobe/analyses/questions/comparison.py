@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from routeprobe.analyses.own_study import thinking
 from routeprobe.analyses.questions.measures import (
     LINES,
     MEASURE,
@@ -114,6 +115,7 @@ DECLARED = [
         f"{PAIRED_TEST} Holm's correction runs over each score. {INTERVALS}",
         if_empty=_NOTHING,
         rows=rows,
+        notices=thinking.notices,
         findings=findings,
         columns=[
             Column("Variant", "variant", None),
