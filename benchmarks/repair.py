@@ -25,10 +25,11 @@ from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.runs import Run
 from routeprobe.store.saved_work import find_saved
+from routeprobe.trials.job import MeasureAndTry
 
 
 def run_study(config: dict[str, Any]) -> Results:
-    """Run the workflow's model jobs in this process, and print what each repair job costs."""
+    """Run the workflow's model jobs up to the search in this process, and print what each search costs."""
     plan = Plan(parse_settings(config))
     for path, step in plan.steps.items():
         task = step.task
@@ -38,7 +39,7 @@ def run_study(config: dict[str, Any]) -> Results:
                 task.run(plan.output / path)
             passes = sum(counts) / sum(map(_plain_pass, task.runs))
             print(f"{task.runs[0].model}: {passes:.1f} plain passes, {time.process_time() - started:.0f} CPU seconds")
-        elif isinstance(task, Prepare | Fetch) or (isinstance(task, Measure | Link) and step.is_due):
+        elif isinstance(task, Prepare | Fetch) or (type(task) in (Measure, MeasureAndTry, Link) and step.is_due):
             task.run(plan.output / path)
     return Results(plan.output, plan.studies[MAIN])
 

@@ -1,5 +1,6 @@
 """The repair's search in a study, from the claims to the table and the saved file."""
 
+import re
 import shutil
 from itertools import product
 
@@ -11,13 +12,17 @@ from reference import PlainModel
 
 from routeprobe import repaired
 from routeprobe.analyses import outputs_of
-from routeprobe.analyses.repair.outputs import REPAIRS
+from routeprobe.analyses.repair.free_responses import records
+from routeprobe.analyses.repair.outputs import REPAIRS, TRIED_ON_OWN_DATA
 from routeprobe.analyses.repair.scores import method_rows
+from routeprobe.asking.responder import Reply
 from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN
+from routeprobe.data.split import split_of
 from routeprobe.extract.tasks import Measure
 from routeprobe.outputs.sections import REPAIR
 from routeprobe.repair import search
+from routeprobe.repair.job import AskRepaired
 from routeprobe.repair.methods import methods
 from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
@@ -134,10 +139,43 @@ def test_a_search_that_is_stopped_again_and_again_repeats_nothing(study, copied,
 def test_turning_it_on_changes_no_other_job(study):
     on, off = (set(planned(study[0] | {"interventions": ON | {"repair": wanted}}).steps) for wanted in (True, False))
     assert all("/page/" in path for path in off - on)
-    assert all("repair" in path or "/page/" in path or "/intervene/" in path for path in on - off)
+    assert all(re.search("repair|remed|/page/|/intervene/", path) for path in on - off)
     assert not planned(study[0] | {"interventions": {}}).runs.missing
     fewer = planned(study[0] | {"interventions": ON | {"claims": 8}})
     assert [one.run.path for one in fewer.runs.missing] == [FILE]
+
+
+def test_each_searchs_winners_answer_the_held_out_claims_in_every_format(study):
+    results, dataset = results_in(study[0]), planned(study[0]).dataset
+    split = split_of(dataset, results.settings)
+    found = {record.remedy: record for record in records(results, dataset, split)}
+    assert list(found) == [*methods(), *(f"{method}_4x1_sets" for method in methods())]
+    assert "no held-out response begins with that prefix" in found["threshold"].not_made
+    for name in ("attention_boost", "back_patching_4x1_sets", "readout"):
+        assert list(found[name].responses) == ["table", "basic_chart"]
+        for replies in found[name].responses.values():
+            assert {id for id, reply in replies.items() if isinstance(reply, Reply)} == split.held_out
+    stored = read_all(study[1] / FILE)
+    said = dict(zip(ClaimsView(study[1] / FILE).read("claim_id"), stored["margin_repaired/readout"], strict=True))
+    for id, reply in found["readout"].responses["basic_chart"].items():
+        assert reply.text == ("<Y" if said[id] > 0 else "<N")
+
+
+def test_a_search_of_an_earlier_release_is_tried_on_the_own_claims_only_when_remedies_are_asked_for(study, tmp_path):
+    def asks(**changes):
+        plan = planned(study[0] | {"output": str(output)} | changes)
+        assert not plan.runs.missing
+        return any(isinstance(step.task, AskRepaired) for step in plan.steps.values())
+
+    output = shutil.copytree(study[1], tmp_path / "out")
+    assert not asks()
+    shutil.rmtree(output / "replies")
+    for one in planned(study[0] | {"output": str(output)}).runs.distinct:
+        if one.run.searches_repairs:
+            with h5py.File(one.run.file, "r+") as file:
+                del file.attrs[TRIED_ON_OWN_DATA]
+    assert not asks()
+    assert asks(remedies={"enabled": True})
 
 
 def planted_rows(study, folder, right, labels=(1, 0) * 11):

@@ -15,7 +15,7 @@ from routeprobe.repair.method import Answer, Repair
 from routeprobe.repair.methods import methods
 from routeprobe.repair.probe import Vector
 
-_KEY, _TENSOR = "routeprobe_repair_1", "tensor"
+_KEY, _WHY_NONE, _TENSOR = "routeprobe_repair_1", "routeprobe_no_repair", "tensor"
 
 
 def _as_its_method(saved: Repair | dict[str, Any]) -> Repair:
@@ -33,7 +33,7 @@ class Chosen(BaseModel):
     answer: Answer
     landmarks: Landmarks
     repairs: dict[str, _AnyRepair]
-    """By method. The first did best on the training groups."""
+    """By method, or by name where it holds several searches'. The first did best on the training groups."""
     controls: dict[str, list[_AnyRepair]] = {}
     tried: list[str] = []
     """The settings of each row of `margin_tried`."""
@@ -58,11 +58,18 @@ class Chosen(BaseModel):
         """Return what a file from `as_safetensors` holds."""
         try:
             with safe_open(os.fspath(path), "numpy") as file:
+                if reason := (file.metadata() or {}).get(_WHY_NONE):
+                    raise InputError(f"{path} holds no repair, as {reason}.")
                 if (header := (file.metadata() or {}).get(_KEY)) is None:
                     raise InputError(f"{path} is not a repair file of this release of routeprobe")
                 fields = json.loads(header, object_hook=lambda v: file.get_tensor(v[_TENSOR]) if _TENSOR in v else v)
         except SafetensorError as error:
             raise InputError(f"{path} is truncated or is not a safetensors file ({error})") from None
-        if unknown := fields["repairs"].keys() - methods().keys():
+        if unknown := {saved["method"] for saved in fields["repairs"].values()} - methods().keys():
             raise InputError(f"{path} needs the method {min(unknown)}, which has no file in routeprobe/repair/methods")
         return cls.model_validate(fields)
+
+
+def file_without_repairs(reason: str) -> bytes:
+    """Return the file for a format that has no search. Opening it gives the reason, which is a clause."""
+    return save({}, {_WHY_NONE: reason})

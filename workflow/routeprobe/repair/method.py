@@ -121,6 +121,15 @@ class Repair(BaseModel):
         """Return its margin where that follows from the plain one and the last token's (layers + 1, width)."""
         return None
 
+    @property
+    def picks_answer(self) -> bool:
+        """Whether all that it does is to choose between the two forced answers, where they part."""
+        return self.is_ceiling
+
+    def is_idle(self, has_image: bool) -> bool:
+        """Return whether it is sure to change nothing, so that the model need not be asked again."""
+        return False
+
     @classmethod
     def remark(cls, settings: str) -> str:
         """Return what the report's sentence must add about how these settings work."""

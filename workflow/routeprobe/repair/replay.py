@@ -30,6 +30,13 @@ def answer_tokens(reader: Reader) -> Answer:
     return Answer(prefix_length=len(shared), supported=own[0], refuted=foil[0])
 
 
+def first_changed(edits: Sequence[SiteEdit], places: Places) -> int:
+    """Return the first of a prompt's tokens that has to be read again under these edits."""
+    token = min([places.length - 1, *(edit.tokens.start for edit in edits)])
+    # Only a pass over the whole prompt gives image tokens their family's masks and additions.
+    return 0 if token <= max(places.image, default=0) else token
+
+
 class Replay:
     """One prompt's plain pass, with the states that trials of these repairs start from.
 
@@ -72,15 +79,12 @@ class Replay:
 
     def _start(self, edits: Sequence[SiteEdit]) -> tuple[int, int]:
         """The first token to run again, and the number of layers to skip."""
-        token = min(self._encoded.length - 1, *(edit.tokens.start for edit in edits))
         layers = [
             edit.layer if edit.site is Site.LAYER_OUTPUT else edit.layer - 1
             for edit in edits
             if edit.site is not Site.LOGITS
         ]
-        # Only a pass over the whole prompt gives image tokens their family's masks and additions.
-        is_whole = token <= max(self._scene.places.image, default=0)
-        return 0 if is_whole else token, min([self._reader.skippable, *layers])
+        return first_changed(edits, self._scene.places), min([self._reader.skippable, *layers])
 
     def _read(self) -> tuple[Context, Tensor]:
         """Read the whole prompt, and each of its tokens once."""

@@ -1,7 +1,9 @@
 """One run's search: fit probes and try every candidate on the training claims, then score the winners on the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -23,25 +25,31 @@ from routeprobe.repair.weights import answer_direction, weight_sample
 from routeprobe.store.activations import MeasuredRows
 from routeprobe.store.saved_work import Batches
 
-_CHOSEN = "chosen.json"
+_CHOSEN, _HELD_OUT = "chosen.json", "held_out.json"
 
 
 class Search:
     """The search for one model and one list of prompts, which can stop and go on after any claim."""
 
     def __init__(
-        self, checkpoint: str, prompts: Sequence[Prompt], others: Mapping[str, Sequence[Prompt]], seed: int
+        self,
+        checkpoint: str,
+        prompts: Sequence[Prompt],
+        others: Mapping[str, Sequence[Prompt]],
+        seed: int,
+        barred: Collection[str] = (),
     ) -> None:
-        """`others` are the same claims with other evidence, by the name that their margins are stored under."""
+        """`others` are the same claims with other evidence, by the name that their margins are stored under.
+
+        `barred` are the groups that should have no part in the choice.
+        """
         self._checkpoint, self._prompts, self._others, self._seed = checkpoint, prompts, others, seed
-        self._is_held_out = held_out_claims([prompt.group for prompt in prompts], seed)
-        self._training_rows = np.flatnonzero(~self._is_held_out).tolist()
+        self._is_held_out = held_out_claims([prompt.group for prompt in prompts], seed, barred)
         self._row_of = {prompt.claim_id: row for row, prompt in enumerate(prompts)}
-        # The only labels that are read.
-        self._labels = np.array([prompts[row].label for row in self._training_rows])
 
     def run(self, reader: Reader, placement: Placement, saved: Batches) -> MeasuredRows:
         """Yield the rows that are not yet saved: the training claims', and then the held-out claims'."""
+        self._divide(saved.folder / _HELD_OUT)
         # The choice is saved, so that a resumed run scores every held-out claim under the same repairs.
         if not (saved.folder / _CHOSEN).exists():
             training = self._learn(reader, placement, Batches(saved.folder / "states"))
@@ -52,6 +60,18 @@ class Search:
     def conclusions(self, saved: Batches) -> dict[str, str]:
         """Return the attribute that holds what was chosen."""
         return {"chosen": (saved.folder / _CHOSEN).read_text()}
+
+    def _divide(self, path: Path) -> None:
+        """A resumed search keeps its sides, though the settings may bar other groups by now."""
+        if not path.exists():
+            sides = self._is_held_out
+            if any(path.parent.rglob("*.npz")):  # An earlier release began it, and barred no group.
+                sides = held_out_claims([prompt.group for prompt in self._prompts], self._seed)
+            write_text(path, json.dumps(sides.tolist()))
+        self._is_held_out = np.array(json.loads(path.read_text()))
+        self._training_rows = np.flatnonzero(~self._is_held_out).tolist()
+        # The only labels that are read.
+        self._labels = np.array([self._prompts[row].label for row in self._training_rows])
 
     def _learn(self, reader: Reader, placement: Placement, saved: Batches) -> Training:
         def measure(encoded: Encoded) -> dict[str, Tensor]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from routeprobe.outputs.columns import NOT_MADE
-from routeprobe.repair.chosen import Chosen
 from routeprobe.repair.methods import methods
-from routeprobe.results.results import Results, Row
+from routeprobe.repair.searches import chosen_in
+from routeprobe.results.base import BaseResults, Row
 from routeprobe.stats.auroc import auroc, predictions
-from routeprobe.stats.bootstrap import UNDEFINED, ratio_columns
+from routeprobe.stats.bootstrap import UNDEFINED, Bootstrap, ratio_columns
 from routeprobe.stats.folds import group_codes
 from routeprobe.stats.sign_flips import ALPHA, p_of_largest, sign_vectors, signed_sums
 from routeprobe.stats.significance import with_holm
@@ -21,12 +21,7 @@ NO_MISMATCH = (
 )
 
 
-def chosen_in(claims: ClaimsView) -> Chosen:
-    """Return what the search behind this file chose."""
-    return Chosen.model_validate_json(claims.attributes["chosen"])
-
-
-def method_rows(results: Results, claims: ClaimsView) -> Iterator[Row]:
+def method_rows(results: BaseResults, claims: ClaimsView) -> Iterator[Row]:
     """Yield a row for each method, with Holm's correction over the methods that were tested."""
     held_out, chosen = _HeldOut(results, claims), chosen_in(claims)
     for row in with_holm({"method": method} | held_out.columns(method) for method in methods()):
@@ -49,11 +44,12 @@ def _why_not_made(row: Row) -> str:
 
 
 class _HeldOut:
-    def __init__(self, results: Results, claims: ClaimsView) -> None:
+    def __init__(self, results: BaseResults, claims: ClaimsView) -> None:
         self._claims, self._rows = claims, claims.read("held_out")
         self._labels, self._groups = claims.labels[self._rows], group_codes(claims.groups[self._rows])
-        self._bootstrap = results.bootstrap_of(claims, self._rows)
-        self._signs = sign_vectors(self._bootstrap.groups, results.settings.controls.seed)
+        controls = results.settings.controls
+        self._bootstrap = Bootstrap(self._labels, claims.groups[self._rows], controls.bootstrap, controls.seed)
+        self._signs = sign_vectors(self._bootstrap.groups, controls.seed)
 
     def columns(self, method: str) -> Row:
         before, after, random = map(self._right, ("margin", f"margin_repaired/{method}", f"margin_random/{method}"))

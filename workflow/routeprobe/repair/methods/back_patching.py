@@ -41,6 +41,9 @@ class BackPatching(Repair):
             for tile in tiles
         ]
 
+    def is_idle(self, has_image: bool) -> bool:
+        return not has_image
+
     def controls(self, training: Training, rng: np.random.Generator) -> list[Self]:
         """Return another jump of the nearest size. Depths are rounded, so none need be of the very same."""
         patches = [one for one in self.candidates(training) if one != self]

@@ -63,6 +63,13 @@ class Steering(Repair):
             SiteEdit(Site.LAYER_OUTPUT, layer, token, steer),
         ]
 
+    @property
+    def picks_answer(self) -> bool:
+        return self.mode == "write"
+
+    def is_idle(self, has_image: bool) -> bool:
+        return not (self.direction.any() and (self.probe.weights.any() or self.probe.bias))
+
     def controls(self, training: Training, rng: np.random.Generator) -> list[Self]:
         """Return the same steering in random directions."""
         drawn = random_directions(rng, len(self.direction))

@@ -43,6 +43,13 @@ class Threshold(Repair):
     def known_margin(self, plain: float, last_states: np.ndarray) -> float:
         return plain - self.cut
 
+    @property
+    def picks_answer(self) -> bool:
+        return True
+
+    def is_idle(self, has_image: bool) -> bool:
+        return not self.cut
+
     def controls(self, training: Training, rng: np.random.Generator) -> list[Self]:
         return [type(self)(cut=-self.cut)]
 
