@@ -129,7 +129,7 @@ def test_logs_or_chartqa_make_a_study_of_questions_with_its_own_defaults():
         ({"models": []}, "name at least one, or give `responses`"),
         ({"responses": {"log": "log.json"}}, "a log holds no charts for a model"),
         ({"responses": {"log": "log.json"}, "dataset": {"source": "synthetic"}}, "holds claims, so it takes no"),
-        ({"dataset": {"source": "chartqa", "path": "test"}, "interventions": {"repair": True}}, "need claims"),
+        ({"dataset": {"source": "chartqa", "path": "test"}, "interventions": {"knockout": True}}, "need claims"),
         ({"dataset": {"source": "chartqa", "path": "test"}, "answers": {"rule": "close"}}, "'relaxed', 'exact' or"),
     ],
 )

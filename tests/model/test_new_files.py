@@ -25,12 +25,12 @@ from measuring import measure_together
 from reference import PlainModel
 
 from routeprobe import repaired
-from routeprobe.analyses.repair.scores import chosen_in
 from routeprobe.config.settings import MAIN
 from routeprobe.extract.self_check import require_faithful
 from routeprobe.model.families import families
 from routeprobe.model.sites import Site
 from routeprobe.repair.methods import methods
+from routeprobe.repair.searches import chosen_in
 from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
 

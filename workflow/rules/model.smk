@@ -39,7 +39,7 @@ for name, marker in MODEL_RULES.items():
             start=job.start,
             claims=ancient(job.needs(layout.CLAIMS)),
             weights=ancient(job.needs(layout.FETCHED)),
-            answers=ancient(job.needs(layout.ACTIVATIONS)),
+            answers=ancient(job.needs(layout.ACTIVATIONS, layout.INTERVENTIONS)),
         output:
             touch(job.output),
         log:

@@ -22,6 +22,7 @@ from routeprobe.plan.model_steps import data_steps, fetch_steps, measure_steps
 from routeprobe.plan.probe_steps import ProbeSteps, stored_step
 from routeprobe.plan.public import SECTION_TARGETS, Part, public_parts
 from routeprobe.plan.remedy_steps import RemedySteps, with_remedies_decided
+from routeprobe.plan.repair_steps import repair_steps
 from routeprobe.plan.steps import Step
 from routeprobe.plan.trial_steps import TrialSteps, with_errors_decided
 from routeprobe.probe.limits import require_practical
@@ -59,6 +60,7 @@ class Plan:
             if study.settings.explains_errors:
                 study.trials = self.trials.add(study.settings, self.runs.by_variant[name])
             self.remedies.add(study, self.runs.by_variant[name])
+            steps += repair_steps(study, self.runs.by_variant[name], self.dataset, self._known, has_gpu_nodes)
         for study in () if settings.asks_questions else self.studies.values():
             if study.settings.local_models:
                 require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)

@@ -28,6 +28,7 @@ from routeprobe.plan.slurm import wrap_commands
 from routeprobe.plan.steps import Step
 from routeprobe.plan.trial_steps import with_errors_decided
 from routeprobe.remedies.job import AskRemedies
+from routeprobe.repair.job import AskRepaired
 from routeprobe.store.runs import Run
 
 Wildcards = Any
@@ -170,6 +171,8 @@ class ModelJob(Job):
             by_kind.setdefault(kind, []).append(Path(run.path).stem)
         if isinstance(task, AskRemedies):
             by_kind["prompt remedies"] = ["the held-out rows"]
+        elif isinstance(task, AskRepaired):
+            by_kind["free responses under its repairs"] = ["the held-out rows"]
         elif len(measured) > len(task.runs):
             by_kind["trials"] = ["its wrong answers"]
         return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
