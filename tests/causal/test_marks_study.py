@@ -1,14 +1,20 @@
 """The tables of the marks, from a study's own jobs."""
 
+import io
+import json
 import shutil
 
+import chromium
 import h5py
 import numpy as np
 import pytest
 import tiny_models
+from browsing import HOSTILE, write_outputs
 from helpers import custom, planned, run_tasks, table_of, tiny_config
+from PIL import Image
 
 from routeprobe.analyses import outputs_of
+from routeprobe.analyses.browser import marks as marks_page
 from routeprobe.analyses.causal.marks.runs import MARKS
 from routeprobe.analyses.causal.marks.wording import findings
 from routeprobe.causal.marks import NO_VIEWS
@@ -90,6 +96,11 @@ def planted(measured, folder, needed, other, null=0.0):
             }.items():
                 file[f"attention/{place}/{part}"][:] = share
         file["attention/claim/needed"][2] = rng.uniform(0.14, 0.16, 48)
+        file["claim"][0] = HOSTILE
+        for place, head, cells in (("claim", 2, np.s_[:4, 12:]), ("last", 1, np.s_[12:, :4])):
+            maps = np.zeros_like(file[f"attention/{place}/map"])
+            maps[0, 0, head][cells] = 255
+            file[f"attention/{place}/map"][...] = maps
     study = measured.study.model_copy(deep=True)
     study.interventions["marks"]["tiny"]["basic_chart"] = Source(str(path), content_key(measured.output, path))
     return BaseResults(measured.output, study)
@@ -101,7 +112,7 @@ def test_one_set_gives_numbers_and_claims_nothing(measured):
     assert blocked[["margin_change_low", "lost"]].isna().all(axis=None)
     assert set(zip(heads["layer"], heads["head"], strict=True)) == {(2, head) for head in range(4)}
     [finding] = findings(measured)
-    assert finding.statement.endswith("can't be told. An effect needs 8 sets, and there are 1.")
+    assert "can't be told. An effect needs 8 sets, and there are 1." in finding.statement
     assert "recurrent" in finding.details[-1]
 
 
@@ -118,8 +129,8 @@ def test_a_planted_head_and_loss_are_reported(measured, tmp_path):
     blocked = table_of(results, "marks_blocking")
     np.testing.assert_allclose(blocked[["margin_change", "lost"]].T, [[-0.8, 0, -0.2], [0.8, 0, 0.2]], atol=0.02)
     assert blocked["difference"].tolist()[1:] == pytest.approx([-0.8, -0.6], abs=0.02)
-    assert next(findings(results)).statement.endswith(
-        "more than for as many random tokens or as many tokens of the other marks."
+    assert (
+        "more than for as many random tokens or as many tokens of the other marks." in next(findings(results)).statement
     )
     assert all(made_outputs(results).values())
 
@@ -139,7 +150,7 @@ def test_a_planted_head_and_loss_are_reported(measured, tmp_path):
     ],
 )
 def test_nothing_is_claimed_beneath_the_floor_or_where_any_bar_would_do(losses, words, measured, tmp_path):
-    assert next(findings(planted(measured, tmp_path, **losses))).statement.endswith(words)
+    assert words in next(findings(planted(measured, tmp_path, **losses))).statement
 
 
 def test_a_family_without_views_and_the_users_own_images_are_not_made(tiny, images, tmp_path):
@@ -170,3 +181,35 @@ def test_a_study_of_questions_has_them_on_the_drawn_sets_of_its_errors(model, tm
     assert set(blocked["skill"]) == {"extreme"}
     assert abs(blocked["margin_change"]["needed"]) > 0
     assert blocked["not_made"]["other"] == "The claims need all of the chart's marks."
+    shown = marks_page.DECLARED[1].make(results).files
+    assert sum(path.endswith(".png") for path in shown) == 2
+
+
+@pytest.mark.skipif(not chromium.EXECUTABLE, reason="needs chromium")
+def test_the_page_lays_the_boxes_and_the_chosen_head_over_the_chart(measured, tmp_path):
+    results = planted(measured, tmp_path, needed=0.8, other=0.2)
+    [run] = MARKS.runs(results)
+    folder = write_outputs(results, tmp_path / "out", marks_page.DECLARED[:1])
+    assert (folder / "marks.html").stat().st_size < 30_000
+
+    def hot_corner(page):
+        red, green, blue = np.asarray(Image.open(io.BytesIO(page.locator(".heat").screenshot())).convert("RGB"), int).T
+        return [
+            round(along.mean() / side, 1)
+            for along, side in zip(((red > 200) & (green < 80) & (blue < 80)).nonzero(), red.shape, strict=True)
+        ]
+
+    with chromium.launched() as browser, chromium.new_page(browser) as page:
+        page.goto((folder / "marks.html").as_uri())
+        assert page.locator("h2").text_content() == HOSTILE
+        page.wait_for_function("document.querySelector('.picture img').naturalWidth")
+        chart, boxes = page.locator(".picture img").bounding_box(), json.loads(run.claims.read("boxes")[0])
+        drawn = [box.bounding_box() for box in page.locator(".picture .needed").all()]
+        corners = [(box["x"] - chart["x"], box["y"] + box["height"] - chart["y"]) for box in drawn]
+        np.testing.assert_allclose(corners, [(left, bottom) for left, _, _, bottom in boxes["needed"]], atol=1)
+        assert (page.input_value("[name=head]"), hot_corner(page)) == ("2", [0.9, 0.1])
+        page.select_option("[name=from]", "1")
+        page.select_option("[name=head]", "1")
+        page.reload()
+        assert hot_corner(page) == [0.1, 0.9]
+        assert "10% is on the needed marks, which take 10% of the area" in page.text_content(".head-reading")

@@ -38,7 +38,7 @@ def mark_tokens(views: Sequence[View], marks: Marks, rng: np.random.Generator) -
         cover[0, tokens], cover[1:, tokens] = 1, filled
         pixels = view.height * view.width * pictures[0].numel() / len(tokens)
         held = pixels * token_means(view, pictures) * (filled > _ROUNDING)
-        for kind, chosen in zip(kinds, _choose(*held.numpy(), rng), strict=False):
+        for kind, chosen in zip(kinds, _choose(held[0].numpy(), held[1].numpy(), rng), strict=False):
             blocked[kind].append(tokens[chosen])
             hidden[kind] += float(held[0, chosen].sum()) / len(shown)
     return MarkTokens(cover, {kind: torch.cat(parts) for kind, parts in blocked.items()}, hidden)
@@ -55,7 +55,7 @@ def _by_box(boxes: Sequence[Box], size: tuple[int, int]) -> Tensor:
 
 def _choose(needed: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """One view's needed, random and other tokens. At most half are needed, or there would not be as many others."""
-    count = min(np.count_nonzero(needed), len(needed) // 2)
+    count = min(int(np.count_nonzero(needed)), len(needed) // 2)
     ours, rest = np.split(np.argsort(-needed, kind="stable"), [count])
     rest = rng.permutation(rest)
     return [ours, rest[:count], rest[np.argsort(-other[rest], kind="stable")[:count]]]

@@ -1,29 +1,13 @@
 // The open claim, and the parts that it is made of in either kind of study.
-const files = new Map();
-
-// A page opened from a file may not fetch, but it may load a script. Each of those calls this.
-function received(name, details) {
-  files.get(name).resolve(details);
-}
-
 async function loadDetails(prefix, { cell, row }) {
-  const name = `${prefix}${index.cells.indexOf(cell)}-${Math.floor(row / index.perFile)}`;
-  if (!files.has(name)) {
-    const file = {};
-    file.promise = new Promise((resolve, reject) => Object.assign(file, { resolve, reject }));
-    files.set(name, file);
-    const script = make("script", { src: `claims/${name}.js` });
-    script.onerror = file.reject;
-    document.head.append(script);
-  }
-  return (await files.get(name).promise)[row % index.perFile];
+  return (await load(`${prefix}${index.cells.indexOf(cell)}-${Math.floor(row / index.perFile)}`))[row % index.perFile];
 }
 
 // Add to the element what `parts` makes of the result's details, which are in the files whose names have this prefix.
 function fillWhenLoaded(element, prefix, result, parts) {
   element.ariaBusy = "true";
   loadDetails(prefix, result)
-    .then(parts, () => [make("p", { class: "notice" }, "The folder claims/ has to lie beside this page.")])
+    .then(parts, () => [folderNotice()])
     .then((children) => {
       element.append(...children.filter(Boolean));
       element.ariaBusy = null;

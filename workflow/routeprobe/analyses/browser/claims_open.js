@@ -22,6 +22,17 @@ function claimPicture(details, isServed) {
     note("No heat map: where this model's image tokens lie is unknown, or the run is from an earlier release."));
 }
 
+// It fills itself if the claim is in one of the sets on which the marks were tested.
+function marksPart({ cell, claim }) {
+  const element = make("div", {});
+  load("marks/runs").then(async (runs) => {
+    const run = runs.find((one) => one.model === cell.model && one.condition === cell.format);
+    const row = run?.claims.findIndex(({ id }) => id === claim.id) ?? -1;
+    if (row >= 0) element.append(make("h4", {}, "The needed marks"), await marksViewer(run, row));
+  }).catch(() => element.append(folderNotice()));
+  return element;
+}
+
 function answerPart({ cell, row, model, followUp }, explains) {
   const hasOwnWords = HIGH_WORD !== HIGH_LABEL || LOW_WORD !== LOW_LABEL;
   return [
@@ -60,7 +71,8 @@ function claimSection(result, pooling, explains) {
   const inside = (details) => cell.isServed ? [servedNote()]
     : [...marginPart(cell.margin[row], index.words, index.labels, explains), ...probePart(result, details.scores, pooling, explains)];
   return sectionOf(result, [`${cell.label}: `, judged(cell.answer[row], result.model)], [causePart(result)], (details) => [sides(
-    [ROLES[cell.role] && note(ROLES[cell.role]), details.image && claimPicture(details, cell.isServed), text && make("pre", {}, text)],
+    [ROLES[cell.role] && note(ROLES[cell.role]), details.image && claimPicture(details, cell.isServed),
+      index.hasMarks && marksPart(result), text && make("pre", {}, text)],
     [...responsePart(result), ...answerPart(result, explains), ...inside(details), promptPart(details)]),
   trialsPart(result, explains)]);
 }

@@ -34,6 +34,30 @@ function folded(title, ...children) {
   return make("details", {}, make("summary", {}, title), ...children);
 }
 
+const files = new Map();
+
+// A page opened from a file may not fetch, but it may load a script. Each of those calls this.
+function received(name, details) {
+  files.get(name).resolve(details);
+}
+
+// A promise of what the script of this name in claims/ holds.
+function load(name) {
+  if (!files.has(name)) {
+    const file = {};
+    file.promise = new Promise((resolve, reject) => Object.assign(file, { resolve, reject }));
+    files.set(name, file);
+    const script = make("script", { src: `claims/${name}.js` });
+    script.onerror = file.reject;
+    document.head.append(script);
+  }
+  return files.get(name).promise;
+}
+
+function folderNotice() {
+  return make("p", { class: "notice" }, "The folder claims/ has to lie beside this page.");
+}
+
 // The result of the claim at this place in the index, or null if the cell lacks that claim.
 function resultOf(place, cell, view) {
   const claim = index.claims[place], row = cell.rows[place];

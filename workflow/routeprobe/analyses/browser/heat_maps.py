@@ -30,7 +30,7 @@ def heat_maps(claims: ClaimsView, rows: range) -> list[Row | None]:
 
 def heat_key() -> str:
     """The colours from no attention to the peak, as a base64 PNG of one row."""
-    return _png(_LEVELS[None])
+    return heat_png(_LEVELS[None])
 
 
 def _heat_map(maps: np.ndarray, mass: np.ndarray, recurrent: list[int]) -> Row | None:
@@ -44,13 +44,14 @@ def _heat_map(maps: np.ndarray, mass: np.ndarray, recurrent: list[int]) -> Row |
         return [None if is_none else value for value, is_none in zip(values.tolist(), is_recurrent, strict=True)]
 
     return {
-        "png": _png(np.vstack(list(255 * (maps / np.maximum(peaks, least)[:, None, None])))),
+        "png": heat_png(np.vstack(list(255 * (maps / np.maximum(peaks, least)[:, None, None])))),
         "peak": by_layer((peaks / np.maximum(maps.mean(axis=(1, 2)), least)).round(1)),
         "mass": by_layer(mass.astype(float).round(6)),
     }
 
 
-def _png(levels: np.ndarray) -> str:
+def heat_png(levels: np.ndarray) -> str:
+    """Levels from 0 to 255, (height, width), as a base64 PNG in the colours of `heat_key`."""
     from PIL import Image
 
     picture, content = Image.fromarray(levels.round().astype(np.uint8)), io.BytesIO()

@@ -9,6 +9,7 @@ import numpy as np
 
 from routeprobe.analyses.browser.causes import causes_index, trial_details
 from routeprobe.analyses.browser.heat_maps import heat_key, heat_maps
+from routeprobe.analyses.causal.marks.runs import shows_marks
 from routeprobe.analyses.predictions import zeroed_ties
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
@@ -20,6 +21,7 @@ from routeprobe.store.activations import ClaimsView
 from routeprobe.trials.records import Explanations
 
 PAGE = "claims.html"
+STYLE = "style.css"
 IMAGES = "claims/images"
 CLAIMS_PER_FILE = 25
 CLAIMS_PER_PAGE = 100
@@ -47,12 +49,15 @@ class Browser(Output[Read]):
         """The page and every file of its folder."""
         shared = {"noun": self.noun, "heatKey": heat_key(), "perFile": CLAIMS_PER_FILE, "perPage": CLAIMS_PER_PAGE}
         # They are joined into one script, in this order, as a page that is opened from a file can't import modules.
-        before, after = ("common.js", "plots.js", "contrast.js", "causes.js"), ("view.js", "list.js", "claim.js")
+        before, after = (
+            ("common.js", "plots.js", "contrast.js", "causes.js", "marks.js"),
+            ("view.js", "list.js", "claim.js"),
+        )
         scripts = (*before, *self.scripts, *after, "save.js", "start.js")
         index, explained = self.index(results), self.explained(results)
-        index |= shared | causes_index(index, explained)
-        page = render(Path(__file__).with_name(PAGE), index=index, scripts=scripts)
-        trials = (_script(name, details) for name, details in trial_details(index, explained))
+        index |= shared | causes_index(index, explained) | {"hasMarks": shows_marks(results.settings)}
+        page = render(Path(__file__).with_name(PAGE), index=index, style=STYLE, scripts=scripts)
+        trials = (script(name, details) for name, details in trial_details(index, explained))
         return Made({PAGE: page.encode(), **dict(self.folder(results)), **dict(trials)})
 
 
@@ -77,10 +82,11 @@ def detail_files(number: int, file: ClaimsView, own: Callable[[int], Row]) -> It
             {"prompt": prompts[row], "image": images[row], "heat": heat} | own(row)
             for row, heat in zip(rows, heat_maps(file, rows), strict=True)
         ]
-        yield _script(name, details)
+        yield script(name, details)
 
 
-def _script(name: str, details: object) -> tuple[str, bytes]:
+def script(name: str, details: object) -> tuple[str, bytes]:
+    """The path and content of the file from which a page's `load(name)` gets the details."""
     return f"claims/{name}.js", f"received({json.dumps(name)}, {json.dumps(details)});".encode()
 
 

@@ -61,17 +61,26 @@ class Looks:
             NOT_MADE: why_not,
         }
 
+    @property
+    def excess(self) -> np.ndarray:
+        """By how much each head favours the needed marks, beyond their area and the other marks: (all heads, claims).
+
+        It is a share of all attention, so that a head which barely looks at the image does not come first.
+        """
+        _, needed, area, other, other_area = self._by_head
+        return np.asarray((needed - area) - np.maximum(other - other_area, 0))
+
+    @property
+    def _by_head(self) -> np.ndarray:
+        return self.parts.reshape(len(_PARTS), -1, len(self._halves))
+
     def of_top_head(self) -> Row:
         """Return the columns of the head that most favours the needed marks, chosen on the other half of the sets."""
-        by_head = self.parts.reshape(len(_PARTS), -1, len(self._halves))
-        image, needed, area, other, other_area = by_head
-        # In shares of all attention, so that a head which barely looks at the image is not chosen.
-        excess = (needed - area) - np.maximum(other - other_area, 0)
-        top = np.array([excess[:, self._halves != half].sum(axis=1).argmax() for half in (0, 1)])
-        names = (
-            f"{self.layers[layer]}.{head}" for layer, head in zip(*np.divmod(top, self.parts.shape[2]), strict=True)
-        )
-        held_out = by_head[:, top[self._halves], np.arange(image.shape[1])]
+        if not self._halves.any():
+            return {"chosen": None} | _EMPTY | {NOT_MADE: "Choosing a head needs two sets."}
+        top = np.array([self.excess[:, self._halves != half].sum(axis=1).argmax() for half in (0, 1)])
+        names = (f"{self.layers[one // self.parts.shape[2]]}.{one % self.parts.shape[2]}" for one in top)
+        held_out = self._by_head[:, top[self._halves], np.arange(len(self._halves))]
         return {"chosen": " / ".join(dict.fromkeys(names))} | self.columns(held_out)
 
 

@@ -17,6 +17,7 @@ from routeprobe.results.base import BaseResults, Row
 from routeprobe.store.runs import Run, planned_dataset
 
 NEEDED = "The needed marks are the bars or points that must be read to check a claim, with their printed numbers."
+PAGE = "marks.html"
 NO_CHARTS = "No model was run on counterbalanced sets in charts that routeprobe draws."
 
 
@@ -58,3 +59,8 @@ class MarksTest(OnSets):
 
 MARKS = MarksTest()
 DECLARED = [MARKS]
+
+
+def shows_marks(settings: Settings) -> bool:
+    """Return whether the study has the page of marks."""
+    return bool(MARKS.applies(settings) and settings.local_models and MARKS.conditions(settings))

@@ -7,26 +7,28 @@ from collections.abc import Iterator
 import numpy as np
 
 from routeprobe.analyses.causal.marks import attention, blocking
-from routeprobe.analyses.causal.marks.runs import MARKS
+from routeprobe.analyses.causal.marks.runs import MARKS, PAGE
 from routeprobe.analyses.causal.on_sets import SetsRun, rows_of
 from routeprobe.outputs.columns import NOT_MADE
 from routeprobe.outputs.kinds import Finding
 from routeprobe.results.base import BaseResults, Row
 
 _CONTROLS = {"random": "as many random tokens", "other": "as many tokens of the other marks"}
+_SEE = "Browse each head over the charts"
 _LOOKERS = {"claim": "The claim", "last": "The last token"}
 
 
 def findings(results: BaseResults) -> Iterator[Finding]:
     """Yield for each run whether its answer needs the right marks, and where it looks."""
-    for run in MARKS.runs(results):
+    for number, run in enumerate(MARKS.runs(results)):
         blocked = {row["blocked"]: row for row in rows_of(results.table(blocking.rows), run).to_dict("records")}
         looks = rows_of(results.table(attention.rows), run).to_dict("records")
         details = [
             *(_change(row) for row in blocked.values() if not np.isnan(row["margin_change"])),
             *map(_look, looks),
         ]
-        yield Finding(_subject(run), verdict(blocked), [*details, *_limits(blocked["needed"])])
+        statement, links = f"{verdict(blocked)} {_SEE}.", [(_SEE, f"{PAGE}#run={number}")]
+        yield Finding(_subject(run), statement, [*details, *_limits(blocked["needed"])], links)
     for run, row in MARKS.not_made(results):
         yield Finding(_subject(run), f"Not made: {row[NOT_MADE]}")
 
@@ -62,16 +64,17 @@ def _change(row: Row) -> str:
 
 
 def _look(row: Row) -> str:
-    who = _LOOKERS[row["place"]] + (
-        ", in all heads" if row["heads"] == "all" else f", in its top head ({row['chosen']})"
-    )
+    who = f"{_LOOKERS[row['place']]}, in {'all heads' if row['heads'] == 'all' else 'its top head'}"
     if np.isnan(row["ratio"]):
         return f"{who}: not made. {row[NOT_MADE]}"
+    if row["heads"] == "top":
+        who += f" ({row['chosen']})"
     shares = f"{row['attention']:.1%} of its attention to the image is on {row['area']:.1%} of the area"
     beside = ""
     if not np.isnan(row["other_ratio"]):
         how = "above" if row["advantage_low"] > 0 else "below" if row["advantage_high"] < 0 else "not told apart from"
-        beside = f", which is {how} the other marks' {row['other_ratio']:.2f}"
+        relation = "beside" if np.isnan(row["advantage_low"]) else f"which is {how}"
+        beside = f", {relation} the other marks' {row['other_ratio']:.2f}"
     return f"{who}: {shares}, a ratio of {_ranged(row, 'ratio', '.2f')}{beside}."
 
 
