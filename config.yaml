@@ -115,7 +115,7 @@ interventions:
   knockout: false
   patching: false
   trace: false   # follow the difference between twin charts, by layer
-  heads: false   # find the attention heads that carry it; this brings the trace along
+  heads: false   # find the attention heads that carry it; this brings the trace and the test of the marks along
   repair: false  # try to fix the diagnosed fault at prediction time
   window: 5      # layers in a knockout window
   stride: 2      # layers between windows, and between patched or traced layers
