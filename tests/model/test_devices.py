@@ -23,6 +23,7 @@ JOBS = {
     "claims/interventions/knockout/*/*.h5": {"interventions": {"knockout": True}},
     "claims/interventions/patching/*/*.h5": {"interventions": {"patching": True}},
     "claims/interventions/repair/*/*.h5": {"interventions": {"repair": True, "claims": 8}},
+    "claims/replies/*/*.jsonl": {"interventions": {"repair": True, "claims": 8}},
     "claims/interventions/trace/*/*.h5": {"interventions": {"trace": True}},
     "claims/interventions/heads/*/*.h5": {"interventions": {"heads": True}},
     "claims/interventions/marks/*/*.h5": {"interventions": {"heads": True}},

@@ -348,11 +348,11 @@ class Settings(Section):
             return self
         if source not in QUESTION_SOURCES:
             raise ValueError(f"source {source!r} holds claims, so it takes no `responses` and no `answers.rule`")
-        on_claims = self.interventions.model_dump(exclude={"trace", "heads"})
+        on_claims = self.interventions.model_dump(exclude={"repair", "trace", "heads"})
         if any(value is True for value in on_claims.values()) or self.answers.follow_up:
             raise ValueError(
-                "`answers.follow_up` and the `interventions` other than `trace` and `heads` need claims, and this "
-                "dataset holds questions"
+                "`answers.follow_up` and the `interventions` other than `trace`, `heads` and `repair` need claims, "
+                "and this dataset holds questions"
             )
         for name in self.formats:
             if name.endswith("_turned"):
