@@ -131,7 +131,7 @@ class _ReadPrompt:
                 logits = context.read(tokens_from(encoded, start))
             else:
                 context, logits = reader.prefill(reader.collate([encoded] * count))
-            decoder = Decoder(reader, _FixedRows(context), self._generation)
+            decoder = Decoder(reader, _FixedRows(context), self._generation, at_end=lambda slot, response: None)
             ended = decoder.start(range(count), [encoded] * count, logits)
             while decoder.running:
                 ended += decoder.advance()
