@@ -1,0 +1,69 @@
+"""Which models are tuned on which formats. Each has a job of its own, so that a cluster runs them side by side."""
+
+from pathlib import Path
+
+from pydantic_core import to_jsonable_python
+
+from routeprobe.config.settings import Settings
+from routeprobe.core import layout
+from routeprobe.core.errors import InputError
+from routeprobe.core.files import digest
+from routeprobe.data.prompts.trial_templates import load_trial_templates
+from routeprobe.data.records import Dataset
+from routeprobe.data.sources.named import download_path
+from routeprobe.plan.model_runs import PlannedRun, has_weights
+from routeprobe.plan.steps import Step
+from routeprobe.store.study import PlannedRemedies
+from routeprobe.trials.job import Answered
+from routeprobe.trials.model_trials import is_read_by_trials
+from routeprobe.tuning.job import Tune
+from routeprobe.tuning.tuning import TUNING, why_not_tuned
+
+
+def with_tuning_decided(settings: Settings, is_target: bool = False) -> Settings:
+    """The settings, with tuning on for the target `tuning`, and where an earlier run published its table."""
+    if is_target and not settings.local_models:
+        raise InputError("tuning needs a model's weights, and `models` has none that runs here")
+    if is_target and settings.dataset.unseen_by and settings.tuning.enabled is False:
+        raise InputError("tuning.compare runs a study of the models that are tuned already. Run it with no target.")
+    was_published = Path(settings.output, f"tables/{TUNING}.csv").exists()
+    if is_target or (settings.tuning.enabled is None and was_published):
+        return settings.model_copy(update={"tuning": settings.tuning.model_copy(update={"enabled": True})})
+    return settings
+
+
+def add_tuning(
+    steps: list[Step],
+    settings: Settings,
+    runs: list[PlannedRun],
+    dataset: Dataset | None,
+    known: Dataset | None,
+    has_gpu_nodes: bool,
+) -> PlannedRemedies:
+    """Add the jobs that are due to `steps`, and return what the analyses need to read their results.
+
+    `known` is the dataset, or else the one that was last prepared.
+    """
+    templates, jobs, why_not_asked = load_trial_templates(settings), [], {}
+    for model in (model for model in settings.models if not why_not_tuned(settings, model)):
+        own = [p for p in runs if p.run.model == model and not p.intervention and is_read_by_trials(p.run.condition)]
+        answered = Answered(runs=[p.run for p in own], saved=[p.saved for p in own], templates=templates)
+        run, is_measured = answered.runs[0], all(answered.saved)
+        for condition in (one for one in settings.tuned_conditions if any(one == p.run.condition for p in own)):
+            task = Tune(output=Path(settings.output), runs=[], answered=answered, condition=condition)
+            if is_measured and known and task.open(known).is_done:
+                continue
+            # Tuning alone is no reason to fetch weights or data for a study that was copied here.
+            if is_measured and not (dataset and has_weights(run)):
+                why_not_asked[model] = f"the {'weights are' if dataset else 'dataset is'} not on this machine"
+                continue
+            pattern = layout.RAN_ON_CPU if has_gpu_nodes and run.entry.gpus == 0 else layout.INTERVENED
+            jobs.append(pattern.format(model=model, bundle=f"tuning-{condition.name}"))
+            inputs = [layout.CLAIMS, run.fetched, *(one.path for one in answered.runs)]
+            steps.append(Step(task, jobs[-1:], inputs, is_due=True))
+    # A download is unknown to the first plan, and is the same in every later one.
+    data = known.key if known and not download_path(settings.dataset) else None
+    key = digest([settings.tuning.model_dump(exclude={"enabled"}), settings.diagnosis.shape[0], data])
+    return PlannedRemedies(
+        key=key, details={"templates": to_jsonable_python(templates)}, why_not_asked=why_not_asked, jobs=jobs
+    )
