@@ -13,6 +13,7 @@ dataset:
   separator: null  # what separates the cells of custom tables, where it is not a comma, a semicolon or a tab
   skip_labels: []  # labels whose claims are left out of a custom file, such as "not enough info"
   columns: {}    # what a custom file calls its columns, such as {question: query, answer: label}
+  unseen_by: []  # adapters that routeprobe tuned; the groups that they saw are left out
 
 models: [qwen2.5-vl-7b, qwen2.5-vl-32b, internvl3-8b]  # names in the registry, hub names or folders
 responses: {}  # by name, logs of answers to questions that were given elsewhere (docs/questions.md)
@@ -110,6 +111,17 @@ errors:  # the trials that say why each wrong answer was wrong (docs/errors.md)
 remedies:  # prompts that may fix wrong answers, scored on held-out charts (docs/remedies.md)
   enabled: null  # null is off until the target `remedies` has been asked for
   only: null     # null is all of strict_format, larger_image, transcribe and arithmetic
+
+tuning:  # a LoRA that is trained on your own data (docs/tuning.md)
+  enabled: null   # null is off until the target `tuning` has been asked for
+  formats: null   # each gets an adapter; null is those with an image
+  parts: null     # null is projector and decoder, and encoder where the chart is lost there
+  steps: 400      # at most, for each LoRA that is tried
+  batch: 16
+  rank: 16
+  rate: null      # null follows the model's width, and is 0.00015 for a 7B model
+  sets: 100       # drawn sets top each failing skill up to this many sets of four rows
+  compare: false  # a second study, in tuned/: the tuned model beside its base, on the held-out groups
 
 interventions:
   knockout: false

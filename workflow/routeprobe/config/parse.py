@@ -13,12 +13,23 @@ from routeprobe.answers import kinds
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.config.conditions import BASIC_CHART, BUILT_IN_FORMATS, TABLE
 from routeprobe.config.settings import MAIN, DatasetSettings, Settings
+from routeprobe.config.tuned import compared_with_tuned
 from routeprobe.core.errors import InputError, raise_if_any
 from routeprobe.core.files import SHIPPED, read_text
 from routeprobe.core.section import Section
 
 # Variants are compared claim by claim, so all have the same claims and the same evidence.
-_SAME_IN_ALL_VARIANTS = ("output", "dataset", "responses", "formats", "diagnosis", "extraction", "slices", "variants")
+_SAME_IN_ALL_VARIANTS = (
+    "output",
+    "dataset",
+    "responses",
+    "formats",
+    "diagnosis",
+    "extraction",
+    "slices",
+    "tuning",
+    "variants",
+)
 _STATED = StatedAnswer().kind
 
 
@@ -63,6 +74,8 @@ def parse_settings(raw: Mapping[str, Any]) -> Settings:
     # A workflow that imports this one as a module reads none of the files above.
     config = _merged({"model_registry": Settings().model_dump()["model_registry"]}, raw)
     settings = _validated(_for_questions(config) if _names_questions(config) else config, "the settings")
+    if settings.tuning.compare:
+        settings = _validated(compared_with_tuned(settings), "the settings of tuning.compare")
     with_variants(settings)
     return settings
 

@@ -76,6 +76,8 @@ class DatasetSettings(Section):
     """Labels whose claims are left out of a custom file, such as "not enough info"."""
     columns: dict[str, str] = {}
     """By the name that routeprobe knows it by, what a custom file calls a column, such as `{question: query}`."""
+    unseen_by: list[Location] = []
+    """Folders of adapters that routeprobe tuned. The groups that they were trained or chosen on are left out."""
 
     @model_validator(mode="after")
     def _path_fits_source(self) -> Self:
@@ -237,6 +239,32 @@ class RemedySettings(Section):
     """Unset: all of strict_format, larger_image, transcribe and arithmetic."""
 
 
+class TuningSettings(Section):
+    """A LoRA that is trained on the study's own data."""
+
+    enabled: Annotated[bool | None, Nullable] = None
+    """Unset: off until the target `tuning` has been asked for."""
+    formats: Annotated[Names | None, Nullable] = None
+    """Those that get an adapter each. Unset: the formats with an image, or all where none has one."""
+    parts: Annotated[
+        Annotated[list[Literal["encoder", "projector", "decoder"]], Field(min_length=1), AfterValidator(no_repeats)]
+        | None,
+        Nullable,
+    ] = None
+    """Unset: the projector and the decoder, and the encoder where the chart is lost there."""
+    steps: Annotated[Count, Field(le=100_000)] = 400
+    """The most steps of each LoRA that is tried."""
+    batch: Annotated[Count, Field(le=1024)] = 16
+    """Rows in a step."""
+    rank: Annotated[Count, Field(le=512)] = 16
+    rate: Annotated[Annotated[Positive, Field(le=1)] | None, Nullable] = None
+    """The learning rate. Unset: by the model's width, which gives 0.00015 for a 7B model."""
+    sets: Annotated[Natural, Field(le=500)] = 100
+    """Drawn sets top each failing skill's training rows up to this many sets of four."""
+    compare: bool = False
+    """Run a second study, in tuned/, of each tuned model beside its base on the held-out groups."""
+
+
 class InterventionSettings(Section):
     """Which causal tests and repairs run, and on how much."""
 
@@ -285,6 +313,7 @@ class Settings(Section):
     diagnosis: DiagnosisSettings = DiagnosisSettings()
     errors: ErrorSettings = ErrorSettings()
     remedies: RemedySettings = RemedySettings()
+    tuning: TuningSettings = TuningSettings()
     interventions: InterventionSettings = InterventionSettings()
     slices: Texts = []
     """Columns of the claims file. Scores are given for each of their values."""
@@ -328,9 +357,9 @@ class Settings(Section):
             raise ValueError(f"reference: {self.reference} is not among `formats`")
         if self.slices and self.dataset.source != "custom" and not self.asks_questions:
             raise ValueError("slices: only source 'custom' and questions have columns to slice by")
-        for name in self.interventions.formats or []:
-            if name not in self.formats:
-                raise ValueError(f"interventions.formats: {name} is not among `formats`")
+        for section, chosen in (("interventions", self.interventions.formats), ("tuning", self.tuning.formats)):
+            for name in (name for name in chosen or [] if name not in self.formats):
+                raise ValueError(f"{section}.formats: {name} is not among `formats`")
         if self.interventions.patching and not any(c.image and c.name != self.reference for c in self.intervened):
             raise ValueError("interventions.patching needs a chart format, or another image besides the reference")
         return self
@@ -374,13 +403,13 @@ class Settings(Section):
     @property
     def explains_errors(self) -> bool:
         """Whether the study makes the trials."""
-        is_needed = self.asks_questions or self.remedies.enabled
+        is_needed = self.asks_questions or self.remedies.enabled or self.tuning.enabled
         return bool(is_needed) if self.errors.enabled is None else self.errors.enabled
 
     @property
     def tries_remedies(self) -> bool:
         """Whether any remedy is scored on the held-out half of the study's own data."""
-        return bool(self.models and (self.remedies.enabled or self.interventions.repair))
+        return bool(self.models and (self.remedies.enabled or self.tuning.enabled or self.interventions.repair))
 
     @property
     def local_models(self) -> list[str]:
@@ -458,6 +487,12 @@ class Settings(Section):
     def intervened(self) -> list[Condition]:
         """The formats' conditions on which the interventions run."""
         return [c for c in self.format_conditions if c.name in (self.interventions.formats or self.formats)]
+
+    @property
+    def tuned_conditions(self) -> list[Condition]:
+        """The formats' conditions that get an adapter each."""
+        named = [c for c in self.format_conditions if c.name in (self.tuning.formats or ())]
+        return named or self.image_conditions or self.format_conditions
 
     def probed_layers(self, model: str) -> list[int]:
         """The model's layers that get a probe, in order. Layer 0 is the embedding output."""

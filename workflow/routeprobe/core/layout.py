@@ -13,6 +13,8 @@ WEIGHTS = "models/.weights"
 ACTIVATIONS = "activations/{model}/{condition}.h5"
 INTERVENTIONS = "interventions/{intervention}/{model}/{condition}.h5"
 IMAGE_FEATURES = "cache/image_features"
+ADAPTER = "adapters/{model}/{format}"
+TUNED_STUDY = "tuned"
 VARIANT = "variants/{variant}"
 LEASE = ".lease"
 

@@ -14,11 +14,14 @@ from routeprobe.data.sets.counterbalance import has_own_sets, in_whole_sets
 from routeprobe.data.sets.drawn import add_sets
 from routeprobe.data.sources.named import read_source
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
+from routeprobe.data.unseen import leave_out_seen
 
 
 def load_source(settings: Settings) -> tuple[Dataset, ImageFiles]:
     """Return the dataset that the settings describe, and the means to make its images. Nothing is written."""
     dataset, images = load_questions(settings) if settings.asks_questions else _load_claims(settings)
+    if settings.asks_questions:
+        leave_out_seen(dataset, settings)
     add_sets(dataset, settings, images)
     return dataset, images
 
@@ -49,6 +52,7 @@ def _load_claims(settings: Settings) -> tuple[Dataset, ImageFiles]:
     named = [_with_image_names(claim, [] if claim.id in table_only else formats, images, problems) for claim in claims]
     raise_if_any("some images can't be used", problems)
     dataset = Dataset(claims=named, paired={claim.id for claim in paired}, table_only=table_only, notes=notes)
+    leave_out_seen(dataset, settings)
     paired = dataset.paired_claims
     evidence = [_evidence(claim, formats) for claim in paired]
     dataset.notes += _split_evidence_notes(paired, evidence)

@@ -35,7 +35,7 @@ class ImageFeatures:
 
     def __call__(self, batch: Sequence[Encoded]) -> BaseModelOutputWithPooling:
         """Return one encoder output for the batch's images."""
-        return _as_one_output([self._of(encoded) for encoded in batch])
+        return as_one_output([self._of(encoded) for encoded in batch])
 
     def _of(self, encoded: Encoded) -> Features:
         if self._hooks.visits_image:
@@ -95,10 +95,11 @@ def on_model(model: Any, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
 
 def repeated(output: BaseModelOutputWithPooling, rows: int) -> BaseModelOutputWithPooling:
     """Return the encoder output of a batch in which each row has these images."""
-    return _as_one_output([output] * rows)
+    return as_one_output([output] * rows)
 
 
-def _as_one_output(images: Sequence[Features]) -> BaseModelOutputWithPooling:
+def as_one_output(images: Sequence[Features]) -> BaseModelOutputWithPooling:
+    """Return the encoder output of a batch whose rows have these features."""
     joined = BaseModelOutputWithPooling()
     for name in images[0]:
         joined[name] = _join([features[name] for features in images])

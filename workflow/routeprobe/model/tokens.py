@@ -73,7 +73,7 @@ class PromptEncoder:
         self._around = self._chat.around_answer()
         self.answer_prefix = self._around.lead if kind.prefix is None else kind.prefix
         self._ends = self._end_tokens()
-        self.end_tokens = set(self._ends)
+        self.end_tokens, self.end_of_turn = set(self._ends), self._ends[:1]
         if isinstance(kind, AnswerKind):
             self.forced_answer = self._forced_labels(kind)
             """That of every claim. Each question has its own, which `forced` gives."""

@@ -25,12 +25,14 @@ from routeprobe.plan.remedy_steps import RemedySteps, with_remedies_decided
 from routeprobe.plan.repair_steps import repair_steps
 from routeprobe.plan.steps import Step
 from routeprobe.plan.trial_steps import TrialSteps, with_errors_decided
+from routeprobe.plan.tuning_steps import add_tuning, with_tuning_decided
 from routeprobe.probe.limits import require_practical
 from routeprobe.report.analyse import Analyse
 from routeprobe.report.page import Page
 from routeprobe.report.publish import Publish
 from routeprobe.store.study import Study
 from routeprobe.trials.model_trials import is_read_by_trials
+from routeprobe.tuning.tuning import TUNING
 
 
 class Plan:
@@ -38,7 +40,7 @@ class Plan:
 
     def __init__(self, settings: Settings, has_gpu_nodes: bool = False) -> None:
         """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own."""
-        settings = with_errors_decided(with_remedies_decided(settings))
+        settings = with_errors_decided(with_remedies_decided(with_tuning_decided(settings)))
         self.settings, self.output = settings, Path(settings.output)
         self._as_given, source = with_variants(settings), source_path(settings)
         variants = {name: with_layers(one) for name, one in self._as_given.items()}
@@ -61,6 +63,9 @@ class Plan:
                 study.trials = self.trials.add(study.settings, self.runs.by_variant[name])
             self.remedies.add(study, self.runs.by_variant[name])
             steps += repair_steps(study, self.runs.by_variant[name], self.dataset, self._known, has_gpu_nodes)
+        if settings.tuning.enabled:
+            main, known = self.studies[MAIN], (self.dataset, self._known)
+            main.remedies[TUNING] = add_tuning(steps, main.settings, self.runs.by_variant[MAIN], *known, has_gpu_nodes)
         for study in () if settings.asks_questions else self.studies.values():
             if study.settings.local_models:
                 require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)

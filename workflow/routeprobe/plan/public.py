@@ -25,10 +25,10 @@ SECTION_TARGETS = {
     **dict.fromkeys(("control_tables", "control_figures"), (CONTROLS,)),
     **dict.fromkeys(("causal_tables", "causal_figures"), (CAUSAL,)),
     "errors": (ERRORS, QUESTION_ERRORS),
-    "remedies": (REMEDIES, QUESTION_REMEDIES),
+    **dict.fromkeys(("remedies", "tuning"), (REMEDIES, QUESTION_REMEDIES)),
     "page": (*SECTIONS, None),
 }
-"""All but `paper`, `errors` and `remedies` are names of the first release's rules, which scripts may ask for."""
+"""All but `paper`, `errors`, `remedies` and `tuning` are the first release's rules, which scripts may ask for."""
 TARGETS = ("downloads", "activations", *SECTION_TARGETS)
 
 

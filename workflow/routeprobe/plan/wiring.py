@@ -27,9 +27,11 @@ from routeprobe.plan.schedule import FrozenSchedule, Schedule
 from routeprobe.plan.slurm import wrap_commands
 from routeprobe.plan.steps import Step
 from routeprobe.plan.trial_steps import with_errors_decided
+from routeprobe.plan.tuning_steps import with_tuning_decided
 from routeprobe.remedies.job import AskRemedies
 from routeprobe.repair.job import AskRepaired
 from routeprobe.store.runs import Run
+from routeprobe.tuning.job import Tune
 
 Wildcards = Any
 """Snakemake's record of a job's wildcards."""
@@ -63,7 +65,8 @@ class Wiring:
         if frozen := _INHERITED.get(tasks_variable):
             self.schedule = FrozenSchedule(Path(frozen))
         else:
-            settings = with_remedies_decided(with_subject(parse_settings(config)), names_target("remedies"))
+            settings = with_tuning_decided(with_subject(parse_settings(config)), names_target("tuning"))
+            settings = with_remedies_decided(settings, names_target("remedies"))
             settings = with_errors_decided(settings, names_target("errors"))
             self.schedule = Schedule(settings, tasks_variable)
             wrap_commands()
@@ -173,6 +176,8 @@ class ModelJob(Job):
             by_kind["prompt remedies"] = ["the held-out rows"]
         elif isinstance(task, AskRepaired):
             by_kind["free responses under its repairs"] = ["the held-out rows"]
+        elif isinstance(task, Tune):
+            by_kind["tuning"] = [task.condition.name]
         elif len(measured) > len(task.runs):
             by_kind["trials"] = ["its wrong answers"]
         return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"

@@ -28,6 +28,7 @@ _ONLY_THROUGH_FILES = {
     "generation": True,
     "errors": True,
     "remedies": True,
+    "tuning": {"parts", "steps", "batch", "rank", "rate", "sets"},
     "dataset": {"path", "url"},
     "model_registry": {"__all__": {"gpus", "api_key_variable", "concurrency", "timeout"}},
 }

@@ -118,7 +118,8 @@ def _outputs(section: Section) -> list[Output[Any]]:
             place=5,
             applies=_has_two_models,
             title="The causes that a model fixed and added",
-            caption="Each model or log against the first that has the format, on what both answered. A fixed answer "
+            caption="Each model or log against the first that has the format, on what both answered. A tuned model "
+            "is set against its base, without the rows that it was tuned on. A fixed answer "
             "is wrong only in the baseline and has the baseline's cause. An added one is right only there. Others stay "
             "wrong and move to or from another cause. The difference is in points of all answers, so below 0 is "
             f"better. {INTERVALS}",

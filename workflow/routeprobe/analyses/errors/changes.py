@@ -12,6 +12,7 @@ from routeprobe.core.errors import counted
 from routeprobe.outputs.kinds import Finding
 from routeprobe.results.base import BaseResults, Row
 from routeprobe.results.errors import explanations
+from routeprobe.results.tuned import base_of, tuned_on
 from routeprobe.stats.bootstrap import Bootstrap
 from routeprobe.stats.significance import not_made
 from routeprobe.trials.records import Cause, Explanations
@@ -21,11 +22,18 @@ _OTHER_TRIALS = "A difference needs the same trials of both, and only one had th
 
 
 def rows(results: BaseResults) -> Iterator[Row]:
-    """Yield a row per model, format and cause, against the first model or log that has the format."""
-    baselines: dict[str, Explanations] = {}
+    """Yield a row per model, format and cause, against the first model or log that has the format.
+
+    A model that routeprobe tuned is set against its base, and never on rows that it was tuned on.
+    """
     for found in explanations(results):
-        baseline = baselines.setdefault(found.condition.name, found)
-        if baseline is not found and (ids := [id for id in found.answered if id in baseline.answered]):
+        alike, base = (
+            [one for one in explanations(results) if one.condition == found.condition],
+            base_of(results, found.model),
+        )
+        baseline = next((one for one in alike if one.model == base), alike[0])
+        shared = baseline.answered.keys() - tuned_on(results, found.model) - tuned_on(results, baseline.model)
+        if baseline is not found and (ids := [id for id in found.answered if id in shared]):
             yield from _changes(results, baseline, found, ids)
 
 
