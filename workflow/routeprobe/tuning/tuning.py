@@ -67,10 +67,7 @@ class Tuning:
                 VERSION,
                 self.untuned.replies.folder.name,
                 settings.tuning.model_dump(exclude={"enabled", "formats", "compare"}, exclude_defaults=True),
-                [
-                    [(self.requests.under(one, self.condition), one.stated, one.table.key) for one in side]
-                    for side in rows
-                ],
+                [list(map(self._recorded, side)) for side in rows],
                 [settings.answers.model_dump(), settings.dataset.seed, settings.diagnosis.shape[0]],
             ]
         )
@@ -130,6 +127,10 @@ class Tuning:
         if not ((note := self.note) and note.chosen):
             return []
         return self.replies(note).missing([one for by_id in self.held_out().values() for one in by_id.values()])
+
+    def _recorded(self, claim: Claim) -> list[object]:
+        request = self.requests.under(claim, self.condition)
+        return [request.prompt.recorded, request.max_new_tokens, claim.also_right, claim.table.key]
 
     def _shown(self, ids: frozenset[str], condition: Condition) -> list[Claim]:
         answered = self.untuned.answers.get(condition.name, {})
