@@ -10,7 +10,10 @@ from helpers import custom, planned, run_models, run_tasks, table_of, tiny_confi
 from mock_server import error, serving
 from scripted_model import CHARTS, QUESTIONS, image_in, reply, study, values_of
 
-from routeprobe.analyses.remedies import advice
+from routeprobe.analyses import declared
+from routeprobe.analyses.remedies import advice, compared
+from routeprobe.analyses.remedies.source import RemedySource
+from routeprobe.asking.responder import Reply
 from routeprobe.config.settings import MAIN
 from routeprobe.core.errors import InputError
 from routeprobe.core.spreadsheet import read_csv
@@ -19,6 +22,7 @@ from routeprobe.data.split import split_of
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.remedy_steps import with_remedies_decided
 from routeprobe.remedies.job import AskRemedies
+from routeprobe.remedies.record import Remedied
 from routeprobe.report.analyse import Analyse
 from routeprobe.report.publish import Publish
 from routeprobe.results.questions import QuestionResults
@@ -92,8 +96,7 @@ def test_of_equal_gains_the_cheapest_is_recommended_with_its_prompt(mended):
     finding = list(advice.findings(mended[1]))[1]
     assert finding.statement.startswith("Use “Transcribe first”. On 40 held-out questions in 8 groups")
     first, second = list(advice.deployments(mended[1]))[1]["snippets"]
-    chart = int(table_of(mended[1], "remedy_answers")["id"][0].split()[-1])
-    transcription = "\n".join(f"{tree}: {value}" for tree, value in values_of(chart).items())
+    transcription = table_of(mended[1], "remedy_answers").query("remedy == 'transcribe'")["working"].iloc[0]
     assert {first, second.format(question=QUESTIONS["form"], transcription=transcription)} <= asked
 
 
@@ -188,7 +191,7 @@ def test_claims_in_own_templates_with_no_gain_say_how_much_data_it_takes(tmp_pat
     )
     (finding,) = advice.findings(results)
     assert finding.statement.startswith("No remedy is shown to help on 8 held-out claims in 8 groups.")
-    assert "would show it at least four times in five" in finding.details[0]
+    assert "would show it about four times in five" in finding.details[0]
     assert not table["is_recommended"].any()
 
 
@@ -212,3 +215,24 @@ def test_bad_settings_are_named(mended):
         planned(mended[0] | {"remedies": {"enabled": True, "only": ["louder"]}})
     with pytest.raises(InputError, match="a log can't be asked"):
         with_remedies_decided(mended[1].settings.model_copy(update={"models": []}), is_target=True)
+
+
+def test_any_source_joins_the_tests_on_held_out_rows_alone(mended, monkeypatch):
+    def records(results, dataset, split):
+        right = {one.id: Reply(one.label, "end") for one in dataset.claims}
+        wrong = dict.fromkeys(right, Reply("1", "end"))
+        yield Remedied("served", "basic_chart", "oracle", "Oracle", {"basic_chart": right}, is_ceiling=True)
+        some = {id: wrong[id] if id.startswith("form") else one for id, one in right.items()}
+        yield Remedied("served", "basic_chart", "harmful", "Harmful", {"basic_chart": some, "table": wrong})
+
+    sources = [*declared(RemedySource), RemedySource(applies=bool, records=records)]
+    monkeypatch.setattr(compared, "declared", lambda kind: sources)
+    results = results_in(planned(mended[0]))
+    table = rows(results)
+    assert table["n"].tolist() == [5 * HELD_OUT] * 6
+    assert table["p_holm"].tolist() == pytest.approx([6 * 2**-HELD_OUT] * 6)
+    assert table.index[table["is_recommended"]].tolist() == ["harmful"]
+    details = " ".join(list(advice.findings(results))[1].details)
+    assert "Table fares worst with it: -60.0 points" in details
+    assert "That is a harm" in details
+    assert "Oracle would change it by +80.0 points" in details

@@ -30,7 +30,6 @@ from routeprobe.trials.model_trials import ModelTrials
 from routeprobe.trials.requests import Requests
 
 _NOT_ASKED = Failure("it has not been asked yet")
-_ANY_TRANSCRIPTION = Reply("-987654321 and -123456789", "end")
 _PLACEHOLDERS = {"table": "{table}", "caption": "{caption}", "options": "\n{options}"}
 
 
@@ -60,7 +59,8 @@ class HeldOutRows:
 
         def look_up(request: Request) -> Reply | Failure:
             wanted.append(request)
-            return find(request) or (_ANY_TRANSCRIPTION if are_all_useful else _NOT_ASKED)
+            any_transcription = Reply(f"1 and 2 in {request.prompt.images}", "end")
+            return find(request) or (any_transcription if are_all_useful else _NOT_ASKED)
 
         for remedy in remedies_in(self._settings):
             for condition in self._settings.format_conditions:

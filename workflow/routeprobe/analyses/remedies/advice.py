@@ -94,7 +94,7 @@ def _none_helps(rows: Sequence[Row], usable: Sequence[Row], noun: str) -> tuple[
     groups, size = _rounded_up(nearest["groups_needed"]), nearest["n"] / nearest["groups"]
     return statement, [
         f"If “{nearest['label']}” truly gains {percent(max(nearest['change'], LEAST_GAIN))} points, about {groups:,} "
-        f"held-out groups would show it at least four times in five. Half are held out, so that is a dataset of about "
+        f"held-out groups would show it about four times in five. Half are held out, so that is a dataset of about "
         f"{_rounded_up(2 * groups * size):,} {noun}s in {2 * groups:,} groups."
     ]
 
