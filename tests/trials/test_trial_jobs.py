@@ -8,13 +8,13 @@ import tiny_models
 import torch
 from helpers import CPU, custom, make_prompt, open_reader, planned, run_models, table_of, tiny_config, write_json
 from PIL import Image
-from routeprobe.plan.trial_steps import with_errors_decided
 
 from routeprobe.asking.responder import Failure, Reply, Request
 from routeprobe.config.settings import MAIN, GenerationSettings
 from routeprobe.extract import job
 from routeprobe.model import image_features
 from routeprobe.plan.planner import Plan
+from routeprobe.plan.trial_steps import with_errors_decided
 from routeprobe.results.errors import explanations
 from routeprobe.results.questions import QuestionResults
 from routeprobe.results.results import Results
@@ -88,6 +88,19 @@ def test_a_study_of_questions_explains_every_wrong_answer_with_one_loading(asked
 @pytest.mark.parametrize("change", [{}, {"answers": {"rule": "exact"}}, {"probe": {"C": 3}}, {"errors": {"sample": 0}}])
 def test_other_settings_ask_nothing_again(asked, change):
     assert not trial_jobs(planned(asked[0] | change))
+
+
+def test_other_image_options_ask_for_the_readings_again_from_a_model_that_is_checked_on_images(
+    asked, tmp_path, monkeypatch
+):
+    entry = asked[0]["model_registry"]["tiny"] | {"image": {"do_normalize": False}}
+    output = shutil.copytree(asked[0]["output"], tmp_path / "out")
+    checked, requests, check, respond = [], [], job.checked_reader, LocalResponder.respond
+    monkeypatch.setattr(job, "checked_reader", lambda *given: checked.append(given[3]) or check(*given))
+    monkeypatch.setattr(LocalResponder, "respond", lambda self, given: requests.extend(given) or respond(self, given))
+    run_models(asked[0] | {"output": str(output), "model_registry": {"tiny": entry}})
+    assert any(one.prompt.image and "value of Elm" in one.prompt.text_of("claim") for one in requests)
+    assert checked[-1][0].image
 
 
 def test_missing_trials_get_a_job_on_the_gpu_nodes_but_fetch_no_weights(asked, tmp_path):

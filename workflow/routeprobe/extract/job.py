@@ -97,7 +97,7 @@ class ModelJob:
     def reader(self, run: Run) -> tuple[Reader, Placement]:
         """The model as this run has it, for further prompts."""
         work = _Work(run, "", self._loaded)
-        return work._reader, work._placement
+        return work.new_reader(), work._placement
 
     def _loaded(self, name: str, checkpoint: Checkpoint, placement: Placement) -> PreTrainedModel:
         if self._model is None:
@@ -224,14 +224,17 @@ class _Work:
         extend_activations(source, path, rows, as_attributes({"fingerprint": fingerprint}))
         batches.remove()
 
-    @cached_property
-    def _reader(self) -> Reader:
+    def new_reader(self) -> Reader:
         run, encoder = self._run, self._encoder
         key = digest([self._setup, self._parts.get("adapter")])
         features = None if self._placement.gpus else Path(run.settings.output, layout.IMAGE_FEATURES, run.model, key)
         model = self._load(run.model, self._checkpoint, self._placement)
-        reader = checked_reader(run.model, model, encoder, list(chain(*self._shown)), features)
-        if run.keeps_image_states(self._dataset):
+        return checked_reader(run.model, model, encoder, list(chain(*self._shown)), features)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        reader = self.new_reader()
+        if self._run.keeps_image_states(self._dataset):
             self._image_states.watch(reader)
         return reader
 

@@ -6,9 +6,9 @@ import json
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from routeprobe.asking.responder import Failure, Request, Responder
 from routeprobe.core import layout
@@ -36,6 +36,13 @@ class Answered(BaseModel):
     saved: list[Path | None]
     """Each run's file, where the plan has found it."""
     templates: TrialTemplates
+
+    @model_validator(mode="after")
+    def _leads_with_images(self) -> Self:
+        """The model is loaded for the first run, and its fast paths are checked on that run's prompts alone."""
+        pairs = sorted(zip(self.runs, self.saved, strict=True), key=lambda pair: not pair[0].condition.image)
+        self.runs, self.saved = [run for run, _ in pairs], [path for _, path in pairs]
+        return self
 
     def open(self, dataset: Dataset) -> ModelTrials:
         """The model's trials. Every run must have been made."""

@@ -58,7 +58,9 @@ class ModelTrials:
         entry, output = self._settings.model_registry[self._model], Path(self._settings.output)
         if entry.is_served:
             return Replies(output, served_identity(entry, self._settings.generation))
-        return Replies(output, _identity(next(iter(self._files.values()))))
+        # A file without images outlives a change of the images' options, and still records the old ones.
+        with_images = [self._files[one.name] for one in self._settings.image_conditions if one.name in self._files]
+        return Replies(output, _identity([*with_images, *self._files.values()][0]))
 
     def explained(self, condition: Condition, why_not_asked: str = "") -> dict[str, Explained]:
         """By id, a format's answers that are wrong in substance and a sample of the others, with their trials."""
