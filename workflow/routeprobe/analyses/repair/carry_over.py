@@ -77,7 +77,7 @@ TABLE = Table(
     section=REMEDIES,
     place=5,
     applies=REPAIRS.applies,
-    title="Do the repairs from drawn sets carry over?",
+    title="The repairs from drawn sets, on the own data",
     caption="The change in accuracy, in points, on held-out drawn sets with a forced answer, and on the study's own "
     "held-out data with a free response. A repair that works on the drawn sets carried over if it is shown to help on "
     f"the own data too. It did not if its interval there lies wholly under the one on the drawn sets. {INTERVALS}",
