@@ -137,6 +137,8 @@ def test_a_log_is_explained_only_where_its_stand_in_gave_the_same_answer(asked, 
     explained = explanations(results(config))[-1]
     assert explained.stand_in == ("tiny", 4, 3, 3, 2)
     assert not any(one.doubt for one in explained.wrong)  # A log and its stand-in are one model.
+    changes = table_of(results(config), "error_changes")  # The misreading that was not reproduced is no gain.
+    assert changes["cause"][changes["difference"].notna()].tolist() == ["form"]
 
 
 def test_claims_get_the_trials_only_when_asked_and_then_need_no_probe(sevens, tmp_path):

@@ -18,7 +18,7 @@ from routeprobe.stats.significance import not_made
 from routeprobe.trials.records import Cause, Explanations
 
 _RIGHT = ""
-_OTHER_TRIALS = "A difference needs the same trials of both, and only one had those that find this cause."
+_OTHER_TRIALS = "A difference needs the same trials of both, and one lacks them for some or all of its wrong answers."
 
 
 def rows(results: BaseResults) -> Iterator[Row]:
@@ -51,7 +51,7 @@ def _changes(results: BaseResults, baseline: Explanations, found: Explanations, 
         had, has = before == cause.value, after == cause.value
         change = bootstrap.share(has) - bootstrap.share(had)
         difference, reason = with_interval("difference", change, has.astype(int) - had), change.not_made
-        if baseline.wrong and found.wrong and not _is_comparable(cause, *possible):
+        if baseline.wrong and found.wrong and not _is_comparable(cause, baseline, found):
             difference, reason = dict.fromkeys(difference, np.nan), _OTHER_TRIALS
         yield {
             **found.names,
@@ -69,9 +69,10 @@ def _changes(results: BaseResults, baseline: Explanations, found: Explanations, 
         }
 
 
-def _is_comparable(cause: Cause, first: list[Cause], second: list[Cause]) -> bool:
+def _is_comparable(cause: Cause, first: Explanations, second: Explanations) -> bool:
     """What one side's trials explain, the other's lack of them leaves unexplained."""
-    return first == second or cause is Cause.FORM
+    is_partial = any(one and one.wrong_reproduced < one.wrong_compared for one in (first.stand_in, second.stand_in))
+    return cause is Cause.FORM or (possible_causes(first) == possible_causes(second) and not is_partial)
 
 
 def links(row: Row) -> dict[str, str]:
