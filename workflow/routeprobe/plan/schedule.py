@@ -54,8 +54,10 @@ class Schedule:
             wanted = [run for run in step.task.runs if run.path in self._asked]
             changes: dict[str, object] = {"runs": wanted}
             readers = (self._steps[other] for other in self._asked if isinstance(self._steps[other].task, Analyse))
-            if isinstance(step.task, MeasureAndTry) and not any(name in reader.inputs for reader in readers):
-                changes["tried"] = []
+            if isinstance(step.task, MeasureAndTry):
+                # Variants share a job, and one that no target needs has no answers to explain.
+                tried = [one for one in step.task.tried if all(run.path in self._asked for run in one.runs)]
+                changes["tried"] = tried if any(name in reader.inputs for reader in readers) else []
             return replace(step, task=step.task.model_copy(update=changes))
         return step
 
