@@ -77,3 +77,22 @@ def test_each_model_asks_for_its_own_gpus_and_one_on_the_cpu_keeps_off_their_nod
         ("extract", "qwen2.5-vl-32b", 2, 64_000, 720),
         ("model_on_cpu", "internvl3-8b", 0, 32_000, 360),
     }
+
+
+@pytest.mark.parametrize(
+    ("layers", "entry", "asked"),
+    [
+        (64, {}, (2, 64_000)),
+        (64, {"layers": 64}, (1, 32_000)),
+        (64, {"layers": 64, "gpus": 2}, (2, 64_000)),
+        (128, {"layers": 128}, (4, 128_000)),
+    ],
+)
+def test_a_config_that_is_here_makes_no_stated_entry_dearer(layers, entry, asked, tmp_path):
+    sizes = {"hidden_size": 5120, "intermediate_size": 27648, "num_attention_heads": 40, "num_key_value_heads": 8}
+    folder = write_json(tmp_path / "large/config.json", sizes | {"num_hidden_layers": layers}).parent
+    registry = {"large": {"checkpoint": str(folder)} | entry}
+    study = wire(object(), {"models": ["large"], "model_registry": registry, "formats": ["table"]})
+    (marker,) = {study.schedule.step(path).inputs[0] for path in study.schedule.target("activations")}
+    job, wildcards = study.model_job(layout.EXTRACTED), {"model": "large", "bundle": marker.split("/")[-1]}
+    assert (job.gpus(wildcards), job.megabytes(wildcards)) == asked

@@ -14,6 +14,8 @@ from routeprobe.core.errors import InputError
 
 GPU_BYTES = 80 * 10**9
 """The memory that a cluster's GPU is taken to have."""
+SHARE_FOR_WEIGHTS = 0.92
+"""The most of a GPU's memory that weights may take."""
 _WITH_DEFAULTS = (
     "import json, sys; from transformers import AutoConfig; "
     "print(json.dumps(AutoConfig.from_pretrained(sys.argv[1], trust_remote_code=False).get_text_config().to_dict()))"
@@ -82,6 +84,11 @@ def weight_bytes(model: ModelSettings) -> int:
 def gpus_for(size: int, gpu_bytes: int = GPU_BYTES) -> int:
     """How many GPUs weights of this size need, so that half of each is left for a batch."""
     return max(1, math.ceil(2 * size / gpu_bytes))
+
+
+def fits_one_gpu(size: int) -> bool:
+    """Whether weights of this size load on one of a cluster's GPUs, however little they leave for a batch."""
+    return size <= SHARE_FOR_WEIGHTS * GPU_BYTES
 
 
 def parameter_count(config: Mapping[str, Any]) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 from snakemake.io import ancient
 
-from routeprobe.config.model_size import gpus_for, weight_bytes
+from routeprobe.config.model_size import fits_one_gpu, gpus_for, weight_bytes
 from routeprobe.config.parse import parse_settings, with_variants
 from routeprobe.core import layout
 from routeprobe.core.errors import exit_with_message
@@ -70,7 +70,9 @@ class Wiring:
             settings = with_errors_decided(settings, names_target("errors"))
             self.schedule = Schedule(settings, tasks_variable)
             wrap_commands()
-        self.parts = public_parts(with_variants(self.schedule.settings))
+        variants = with_variants(self.schedule.settings)
+        self.parts = public_parts(variants)
+        self.with_stated_layers = {n for one in variants.values() for n in one.models if one.model_registry[n].layers}
 
     def path(self, name: str) -> str:
         """Where a file or pattern of `layout` lies."""
@@ -150,14 +152,13 @@ class ModelJob(Job):
 
     def gpus(self, wildcards: Wildcards) -> int:
         """The number of GPUs to ask for."""
-        entries = [run.entry for run in self._runs(wildcards)]
-        return max((gpus_for(weight_bytes(one)) if one.gpus is None else one.gpus for one in entries), default=0)
+        return max(map(self._gpus_of, self._runs(wildcards)), default=0)
 
     def megabytes(self, wildcards: Wildcards) -> int:
-        """The memory to ask for, which holds the weights and half as much again."""
+        """The memory to ask for, which on the CPU holds the weights and half as much again."""
         if not (runs := self._runs(wildcards)):
             return 2000
-        return max(32_000 * max(1, self.gpus(wildcards)), 3 * weight_bytes(runs[0].entry) // 2_000_000)
+        return 32_000 * self.gpus(wildcards) or max(32_000, 3 * weight_bytes(runs[0].entry) // 2_000_000)
 
     def minutes(self, wildcards: Wildcards, attempt: int) -> int:
         """The time limit: for each GPU an hour for each of up to three conditions, and more with each attempt."""
@@ -181,6 +182,13 @@ class ModelJob(Job):
         elif len(measured) > len(task.runs):
             by_kind["trials"] = ["its wrong answers"]
         return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
+
+    def _gpus_of(self, run: Run) -> int:
+        if run.entry.gpus is not None:
+            return run.entry.gpus
+        size = weight_bytes(run.entry)
+        # Each entry of the first release stated its layers, and got one GPU.
+        return 1 if run.model in self._wiring.with_stated_layers and fits_one_gpu(size) else gpus_for(size)
 
     def _runs(self, wildcards: Wildcards) -> list[Run]:
         return self._task(wildcards).model_runs

@@ -8,15 +8,13 @@ import torch
 from accelerate import infer_auto_device_map
 from accelerate.utils import get_balanced_memory
 
-from routeprobe.config.model_size import gpus_for, weight_bytes
+from routeprobe.config.model_size import SHARE_FOR_WEIGHTS, gpus_for, weight_bytes
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.attention import IMPLEMENTATION
 from routeprobe.model.loading.checkpoints import Checkpoint, outline, quantised_bytes
 from routeprobe.model.loading.weights import read_weights
-
-_SHARE_FOR_WEIGHTS = 0.92
 
 
 class Placement(NamedTuple):
@@ -75,7 +73,7 @@ def load_model(name: str, checkpoint: Checkpoint, placement: Placement) -> Any:
     dtype = getattr(torch, placement.dtype)
     options: dict[str, Any] = {"device_map": {"": "cpu"}}
     if placement.gpus:
-        free = {gpu: int(torch.cuda.mem_get_info(gpu)[0] * _SHARE_FOR_WEIGHTS) for gpu in range(placement.gpus)}
+        free = {gpu: int(torch.cuda.mem_get_info(gpu)[0] * SHARE_FOR_WEIGHTS) for gpu in range(placement.gpus)}
         options = device_options(name, checkpoint, dtype, free)
     # cuDNN's attention builds a plan for each new key length, and so at every step of decoding.
     torch.backends.cuda.enable_cudnn_sdp(False)
