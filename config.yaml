@@ -36,7 +36,8 @@ model_registry:
   qwen2.5-vl-32b: {checkpoint: Qwen/Qwen2.5-VL-32B-Instruct, layers: 64, gpus: 2}
   internvl3-8b: {checkpoint: OpenGVLab/InternVL3-8B-hf, layers: 28, gpus: 1}
   smolvlm-256m: {checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct, layers: 30, image: {do_image_splitting: false}}
-  smolvlm-500m: {checkpoint: HuggingFaceTB/SmolVLM-500M-Instruct, layers: 32, image: {do_image_splitting: false}}
+  # Registered too, unless an entry of yours with a checkpoint has this name:
+  # smolvlm-500m: {checkpoint: HuggingFaceTB/SmolVLM-500M-Instruct, layers: 32, image: {do_image_splitting: false}}
 
 formats: [table, basic_chart, chart_symbol, line_chart, swapped_chart]  # these five, and any in the registry
 reference: table  # the format that the others are compared with

@@ -136,3 +136,12 @@ def test_logs_or_chartqa_make_a_study_of_questions_with_its_own_defaults():
 def test_settings_that_do_not_fit_questions_are_refused(config, message):
     with pytest.raises(ValueError, match=message):
         parse_settings(config)
+
+
+def test_a_studys_own_entry_inherits_nothing_from_one_that_was_registered_later():
+    own = {"checkpoint": "HuggingFaceTB/SmolVLM-500M-Instruct", "layers": 32}
+    shipped = yaml.safe_load((ROOT / "config.yaml").read_text())
+    assert "smolvlm-500m" not in shipped["model_registry"], "Snakemake would merge it into the study's own"
+    for entry, image in ((own, {}), ({"gpus": 0}, {"do_image_splitting": False})):
+        settings = parse_settings({"models": ["smolvlm-500m"], "model_registry": {"smolvlm-500m": entry}})
+        assert settings.model_registry["smolvlm-500m"].image == image

@@ -109,3 +109,5 @@ REGISTRY = {
         checkpoint="HuggingFaceTB/SmolVLM-500M-Instruct", layers=32, image={"do_image_splitting": False}
     ),
 }
+ADDED_LATER = {"smolvlm-500m"}
+"""Names that a study may have had for a model of its own, which must not inherit these entries' settings."""

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from routeprobe.answers import kinds
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.config.conditions import BASIC_CHART, BUILT_IN_FORMATS, TABLE
+from routeprobe.config.models import ADDED_LATER, REGISTRY
 from routeprobe.config.settings import MAIN, DatasetSettings, Settings
 from routeprobe.config.tuned import compared_with_tuned
 from routeprobe.core.errors import InputError, raise_if_any
@@ -72,12 +73,19 @@ def _read_override(entry: str) -> Mapping[str, Any]:
 def parse_settings(raw: Mapping[str, Any]) -> Settings:
     """Checked settings from a merged config, whose variants are checked too."""
     # A workflow that imports this one as a module reads none of the files above.
-    config = _merged({"model_registry": Settings().model_dump()["model_registry"]}, raw)
+    config = _merged({"model_registry": _registered(raw.get("model_registry"))}, raw)
     settings = _validated(_for_questions(config) if _names_questions(config) else config, "the settings")
     if settings.tuning.compare:
         settings = _validated(compared_with_tuned(settings), "the settings of tuning.compare")
     with_variants(settings)
     return settings
+
+
+def _registered(own: object) -> dict[str, Any]:
+    """The shipped entries, but for those of `ADDED_LATER` whose name the user has given to a whole entry."""
+    entries = own.items() if isinstance(own, Mapping) else ()
+    whole = {name for name, entry in entries if isinstance(entry, Mapping) and "checkpoint" in entry}
+    return {name: entry.model_dump() for name, entry in REGISTRY.items() if name not in whole & ADDED_LATER}
 
 
 def as_questions(settings: Settings) -> Settings:
