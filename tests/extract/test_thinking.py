@@ -13,6 +13,7 @@ from measuring import ModelWork, by_row
 from mock_server import completion, serving
 from reference import PlainModel
 
+from routeprobe.analyses import result
 from routeprobe.analyses.diagnosis import claims as diagnosis
 from routeprobe.analyses.own_study.thinking import notices
 from routeprobe.answers.binary import BINARY
@@ -189,7 +190,10 @@ def test_a_label_that_only_the_reasoning_holds_is_routed_with_it_and_not_without
     assert probes["table", "before_answer"] > 0.8
     assert not list(notices(results))
 
-    (row,) = table_of(type(results)(results.output, results.study.variants["off"]), "diagnosis").to_dict("records")
+    direct = type(results)(results.output, results.study.variants["off"])
+    assert ["forced inside the think block" in one for one in result.notices(results)] == [True]
+    assert not list(result.notices(direct))
+    (row,) = table_of(direct, "diagnosis").to_dict("records")
     assert (row["routed_at"], "think" in row["reason"]) == ("last", False)
     assert row["routed_p"] > 0.05
     assert not [name for name in read_all(activations(thought, "table@off")) if "thinking" in name or "before" in name]

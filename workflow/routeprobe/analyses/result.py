@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from routeprobe.answers.thinking import after_thinking, thinks
 from routeprobe.config.conditions import CLAIM_ONLY
 from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.outputs.columns import FORMAT, INTERVALS, NOT_MADE, Column, named, p_value, percent, points, ranged
@@ -119,9 +120,25 @@ def _probe_in_full(row: Row) -> str:
 
 
 def notices(results: Results) -> Iterator[str]:
-    """Yield how many claims the result leaves out."""
+    """Yield how many claims the result leaves out, and where a margin comes before the model has thought."""
     if left_out := max(len(cell.all_claims.labels) - len(cell.labels) for cell in results.cells(results.formats)):
         yield f"Claims that lack a format are left out of this result: {left_out} besides those counted."
+    for model in results.models:
+        files = [cell.all_claims for cell in results.cells(results.formats) if cell.model == model]
+        said = [
+            pair
+            for one in files
+            if one.has_states
+            for pair in zip(one.read("prompt"), one.read("response"), strict=True)
+        ]
+        if any(thinks(*pair) for pair in said):
+            is_opened = any(after_thinking(prompt, "") is None for prompt, _ in said)
+            where = "inside the think block that its template opens" if is_opened else "before it has thought"
+            yield (
+                f"{model} thinks before it answers, but the margin that stands for it here is forced {where}. So are "
+                "those of the logit lens, the interventions and the repairs. They may say little about its answers: "
+                "to compare like with like, set generation.thinking to false."
+            )
 
 
 DECLARED = [
