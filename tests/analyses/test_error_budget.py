@@ -245,6 +245,19 @@ def test_a_cause_whose_trial_always_fails_says_little_and_is_not_recommended(tmp
     assert set(budget["cause"][(budget["says_little"] == "") & (budget["count"] > 0)]) == {"form", "unexplained"}
 
 
+def test_a_model_that_is_right_from_most_tables_in_a_sentence_is_not_said_to_fail_them(tmp_path):
+    def reply(seen):
+        n = int(named[1]) if (named := re.search(r"Oak(\d+)", seen.text)) else None
+        if n is None or "value of" in seen.text:
+            return "10" if n is None else str(40 + n)
+        return f"It is {stated(n) if n > 1 and (seen.images or 'Height' in seen.text) else 7}."
+
+    with serving(reply) as server:
+        run_models(config := served_study(tmp_path, server, list(map(question, range(8))), ["first"]))
+    budget = table_of(question_results(config), "error_budget").query("count > 0")
+    assert budget[["cause", "count", "says_little"]].to_numpy().tolist() == [["form", 6, ""], ["reasoning", 2, ""]]
+
+
 @needs_chromium
 def test_a_model_that_calls_every_claim_true_is_no_better_than_a_guess(page, tmp_path):
     """Its right answers pass every trial, so only the comparison with a guess shows it."""

@@ -78,7 +78,7 @@ class _Explainer:
     ) -> Explanations:
         """`why` says what is missing for a wrong answer that is not among those `tried`."""
         self._answers[name, condition] = answers
-        wrong, sample, skills = [], [], {}
+        wrong, sample, form_sample, skills = [], [], [], {}
         for id, answer in answers.items():
             program = program_of(self._claims[id], self._kind)
             skills[id] = program.skill if program else NOT_FOUND
@@ -89,7 +89,10 @@ class _Explainer:
                 wrong.append(tried[id]._replace(response=answer.response, is_sample=False))
             else:
                 wrong.append(without_trials(self._claims[id], condition, answer, program, why))
-        return Explanations(name, condition, {id: self._claims[id].group for id in answers}, skills, wrong, sample)
+                if id in tried:
+                    form_sample.append(tried[id]._replace(is_sample=True))
+        groups = {id: self._claims[id].group for id in answers}
+        return Explanations(name, condition, groups, skills, wrong, sample, form_sample=tuple(form_sample))
 
     def _doubts(self) -> dict[str, str]:
         """By id, an answer that both the table and several models give, where the table can't give the stated one."""

@@ -127,6 +127,8 @@ class Explanations(NamedTuple):
     sample: list[Explained]
     """A sample of the right answers."""
     stand_in: StandIn | None = None
+    form_sample: tuple[Explained, ...] = ()
+    """Those of `wrong` that fail only in form and were drawn for the sample, here with their trials."""
 
     @property
     def names(self) -> dict[str, str]:

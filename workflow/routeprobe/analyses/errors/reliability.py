@@ -67,17 +67,18 @@ def _failing_right(found: Explanations, name: TrialName) -> Iterator[Caution]:
 
 def _failing_tables(found: Explanations, chance: dict[str, float]) -> Iterator[Caution]:
     """A model that always gives one answer passes every trial of its right answers, so the sample alone misses it."""
-    answers = tried([*found.wrong, *found.sample], TrialName.FROM_TABLE)
+    sample = [*found.sample, *found.form_sample]
+    answers = tried([*found.wrong, *sample], TrialName.FROM_TABLE)
     if not answers:
         return
     is_right = ~failed(answers, TrialName.FROM_TABLE)
     if not is_right.any():
         yield Caution(TRIED_CAUSES, f"the model fails every table that it was given ({len(answers):,})")
         return
-    right = len(found.answered) - len(found.wrong)
-    if right and not tried(found.sample, TrialName.FROM_TABLE):
+    right = len(found.answered) - sum(answer.cause is not Cause.FORM for answer in found.wrong)
+    if right and not tried(sample, TrialName.FROM_TABLE):
         return
-    weights = [right / len(found.sample) if answer.is_sample else 1 for answer in answers]
+    weights = [right / len(sample) if answer.is_sample else 1 for answer in answers]
     unaided = [answer.trials[TrialName.WITHOUT_EVIDENCE].outcome is Outcome.RIGHT for answer in answers]
     guess = max(np.average(marks, weights=weights) for marks in (unaided, [chance[one.id] for one in answers]))
     if (accuracy := np.average(is_right, weights=weights)) < guess + _LEAST_GAIN:
