@@ -3,6 +3,7 @@
 import shutil
 from functools import partial
 
+import h5py
 import numpy as np
 import pytest
 import tiny_models
@@ -219,6 +220,23 @@ def test_stored_reasoning_is_reused_only_with_its_response(thought, tmp_path, mo
     np.testing.assert_array_equal(swapped["response"], longer["response"])
     np.testing.assert_allclose(swapped["hidden/before_answer"], longer["hidden/before_answer"], atol=1e-4)
     assert (swapped["thinking/margin"] != longer["thinking/margin"]).all()
+
+
+def test_reasoning_of_an_earlier_release_is_generated_again_only_under_a_higher_limit(thought, tmp_path, monkeypatch):
+    config = thought | {"output": str(shutil.copytree(thought["output"], tmp_path / "out")), "variants": {}}
+    config |= {"controls": {"enabled": False}, "dataset": thought["dataset"] | {"limit": 16}}
+    for path in tmp_path.rglob("*.h5"):
+        with h5py.File(path, "r+") as file:
+            if "thinking" in file:
+                del file["thinking"], file["hidden/before_answer"]
+    work = ModelWork(monkeypatch)
+    run_models(config)
+    assert not work.read
+    assert "stored without the state" in thinking_in(ClaimsView(activations(config, "table")), BINARY).sentences
+
+    follow(monkeypatch, lambda encoded: f"x</think>y{END}")
+    run_models(config | {"generation": {"max_new_tokens": 23, "thinking": True}})
+    assert "before_answer" in ClaimsView(activations(config, "table")).poolings
 
 
 @pytest.mark.parametrize("second", ["No", "<think>a</think>No"])

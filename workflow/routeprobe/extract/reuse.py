@@ -121,11 +121,13 @@ class Reusable:
         forced = list(zip(_texts(file, "answer"), _texts(file, "foil"), strict=True))
         columns = zip(_texts(file, "prompt"), images, self._usable_responses(file), strict=True)
         follow_ups, thinks = self._usable_follow_ups(file), thinking.thinking_rows(file)
+        # Only a higher limit asks for the state after the reasoning, where an earlier release stored none.
+        may_lack_state = thinking.GROUP not in file and _limit(ours) <= _limit(theirs)
         for place, (text, names, has_response) in enumerate(columns):
             for row in self._rows.get((text, tuple(digests[name] for name in names)), []):
                 if is_forced_alike := has_states and forced[place] == self._forced[row]:
                     self.states.setdefault(row, (path, place))
-                if has_response and not thinks[place]:
+                if has_response and (may_lack_state or not thinks[place]):
                     self.responses.setdefault(row, (path, place))
                 elif has_response and thinking.GROUP in file:
                     self._take_thinking(row, file, (path, place), is_forced_alike)
@@ -136,7 +138,7 @@ class Reusable:
         if is_forced_alike and row not in self._thoughts:
             self.responses[row] = self._thoughts[row] = source
             self.reasonings.pop(row, None)
-        elif row not in self.responses:
+        elif row not in self._thoughts and row not in self.reasonings:
             self.responses[row], self.reasonings[row] = source, json.loads(file[thinking.TOKEN_IDS][source[1]])
 
     def _usable_follow_ups(self, file: h5py.File) -> dict[int, Measurements]:
@@ -173,6 +175,10 @@ class Reusable:
 def _texts(file: h5py.File, name: str) -> list[str]:
     """A dataset's text for each row. It is empty where only files of questions have that dataset."""
     return list(file[name].asstr()[:]) if name in file else [""] * len(file["prompt"])
+
+
+def _limit(attributes: Mapping[str, Any]) -> int:
+    return int(json.loads(attributes["decoding"]).get("max_new_tokens", 0))
 
 
 def _answers(attributes: Mapping[str, Any]) -> dict[str, str]:
