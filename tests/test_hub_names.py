@@ -102,7 +102,7 @@ def test_memory_follows_from_the_config(cached):
     assert [gpus_for(0), gpus_for(size // 4), gpus_for(size), gpus_for(size, 141 * 10**9)] == [1, 1, 2, 1]
 
 
-@pytest.mark.parametrize("model_type", ["qwen2_5_vl", "qwen3_vl_moe", "gemma3", "llava"])
+@pytest.mark.parametrize("model_type", ["qwen2_5_vl", "qwen3_vl_moe", "gemma3", "gemma4", "llava"])
 def test_the_count_of_weights_is_near_transformers_own(model_type):
     import torch
     from transformers import AutoConfig, AutoModelForImageTextToText

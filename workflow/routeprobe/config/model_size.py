@@ -101,9 +101,12 @@ def parameter_count(config: Mapping[str, Any]) -> int:
         inner = experts * text.get("moe_intermediate_size", inner)
     is_tied = text.get("tie_word_embeddings") or config.get("tie_word_embeddings")
     embeddings = (1 if is_tied else 2) * text.get("vocab_size", 32000) * width
+    # In the small Gemma 4 models, each layer's own embeddings are nearly half of the weights.
+    layers, per_layer = text.get("num_hidden_layers", 32), text.get("hidden_size_per_layer_input") or 0
+    embeddings += layers * per_layer * text.get("vocab_size_per_layer_input", 0)
     vision_width = vision.get("embed_dim") or vision.get("hidden_size", 1024)
     encoder = 12 * vision_width**2 * (vision.get("depth") or vision.get("num_hidden_layers", 12))
-    return int(text.get("num_hidden_layers", 32) * (attention + 3 * width * inner) + embeddings + encoder)
+    return int(layers * (attention + 3 * width * inner) + embeddings + encoder)
 
 
 def _decoder(config: Mapping[str, Any]) -> Mapping[str, Any]:
