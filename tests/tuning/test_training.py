@@ -15,7 +15,7 @@ from routeprobe.model.slow_paths import plain_logits
 from routeprobe.tuning.examples import Examples, batches
 from routeprobe.tuning.features import Kept, TunedFeatures
 from routeprobe.tuning.lora import lora_on, take_off_adapter, why_not_continued
-from routeprobe.tuning.parts import encoder_layers
+from routeprobe.tuning.parts import BOTH, encoder_layers
 from routeprobe.tuning.training import Trainer, checkpointing, share_of_rate
 
 PROMPTS = [make_prompt("A wins", "wide.png"), make_prompt("B lost it", "tall.png")._replace(label=0)]
@@ -38,9 +38,11 @@ def plain_loss(model, reader, examples):
     """Each prompt alone, from its pixels, with no padding."""
     total = 0
     for prompt in PROMPTS:
-        inputs, target = reader.encoder.encode(prompt).inputs, torch.tensor(examples.target(prompt))
+        inputs, target = reader.encoder.encode(prompt).inputs, torch.tensor(examples.target(prompt).tokens)
         logits = plain_logits(model, inputs, torch.cat([inputs["input_ids"], target[None, :-1]], 1), len(target))
-        total += torch.nn.functional.cross_entropy(logits[0], target, reduction="sum")
+        forced = reader.encoder.forced(prompt)
+        choice = logits[0, len(forced.shared), [ending[0] for ending in reversed(forced.endings)]]
+        total += torch.nn.functional.cross_entropy(logits[0], target) - choice.log_softmax(0)[prompt.label]
     return total
 
 
@@ -52,7 +54,7 @@ def gradients(loss, lora):
 @pytest.mark.parametrize("family", [*FAMILIES, *NEWER_FAMILIES])
 def test_each_part_gets_the_plain_gradient_and_loads_with_peft(family, tiny, images, tmp_path):
     reader, examples = ready(tiny(family), images, "")
-    for part in ("encoder", "projector", "decoder"):
+    for part in ("encoder", BOTH):
         reader.features.part = part
         with lora_on(reader.model, part, 2, {}, 0) as lora:
             disturb(lora.trained.values())
@@ -85,9 +87,9 @@ def test_a_frozen_encoder_sees_no_image_again(part, tiny, images):
 
 def test_the_target_is_the_whole_right_response(tiny, images):
     reader, examples = ready(tiny("llava"), images, "decoder")
-    targets = list(map(examples.target, PROMPTS))
+    targets = [examples.target(prompt).tokens for prompt in PROMPTS]
     assert list(map(reader.encoder.decode, targets)) == ["<ans> Supported </ans>", "<ans> Refuted </ans>"]
-    asked = examples.target(PROMPTS[0]._replace(answer="1", foil="12"))
+    asked = examples.target(PROMPTS[0]._replace(answer="1", foil="12")).tokens
     assert [token in reader.encoder.end_tokens for token in asked] == [False] * (len(asked) - 1) + [True]
 
 

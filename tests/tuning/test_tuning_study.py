@@ -120,7 +120,7 @@ def test_the_scored_responses_are_those_of_plain_peft(tuned, tiny):
     [row] = table(files, "remedies").to_dict("records")
     assert (row["remedy"], row["n"], row["accuracy_after"]) == ("tuning", 8, np.mean(right))
     checks = table(files, "tuning")
-    assert set(checks["part"]) == {"projector", "decoder"}
+    assert set(checks["part"]) == {"projector", "decoder", "projector and decoder"}
     assert checks[checks["is_chosen"]]["validation_accuracy"].item() == checks["validation_accuracy"].max() > 0
     page = json.dumps(json.loads(files[PAGE_PART]), ensure_ascii=False)
     assert COMPARE in page
@@ -142,7 +142,7 @@ def test_neither_a_kill_nor_the_held_out_answers_change_the_adapter(tuned, tiny,
     with pytest.raises(KeyboardInterrupt):
         run_models(config)
     output = run_tasks(planned(config), Tune).output
-    assert len(steps) == 2 * TUNING["steps"] + 2  # Only the two since the last check are taken again.
+    assert len(steps) == 3 * TUNING["steps"] + 2  # Only the two since the last check are taken again.
     assert note_in(output / ADAPTER) == first.note
     assert (output / ADAPTER / WEIGHTS).read_bytes() == (first.public / WEIGHTS).read_bytes()
 

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from routeprobe.answers.thinking import with_thinking_closed
 from routeprobe.data.prompts.building import Prompt
@@ -18,8 +18,17 @@ from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded
 from routeprobe.tuning.features import Kept
 
-_IGNORED = -100
 _SIDE_BY_SIDE = 4
+
+
+class Target(NamedTuple):
+    """A right response."""
+
+    tokens: list[int]
+    turn: int
+    """The place of the first token in which it differs from the wrong one."""
+    foil: int
+    """The wrong one's token there."""
 
 
 class Examples:
@@ -31,44 +40,50 @@ class Examples:
         self._end = encoder.end_of_turn or sorted(self._ends)[:1]
         tag = re.fullmatch(r"\s*<(\w+)>(\s*)", encoder.answer_prefix)
         self._closing = self._known_tokens(f"{tag[2]}</{tag[1]}>") if tag else []
-        self._texts: dict[Prompt, tuple[Encoded, list[int]]] = {}
+        self._texts: dict[Prompt, tuple[Encoded, Target]] = {}
 
-    def target(self, prompt: Prompt) -> list[int]:
+    def target(self, prompt: Prompt) -> Target:
         """Return the right response: any think block closed, the prefix, the answer, its closing tag and the end."""
         encoder = self._reader.encoder
         thought = with_thinking_closed(encoder.text(prompt), "")
         forced = (encoder.after_reasoning(ends_in_blank=True) if thought else encoder).forced(prompt)
-        answer = [*forced.shared, *forced.endings[1 - prompt.label]]
-        if answer[-1] in self._ends:
-            answer.pop()
-        return [*(self._known_tokens(f"{thought}\n\n") if thought else []), *answer, *self._closing, *self._end]
+        before = [*(self._known_tokens(f"{thought}\n\n") if thought else []), *forced.shared]
+        right, wrong = forced.endings[1 - prompt.label], forced.endings[prompt.label]
+        after = [] if right[-1] in self._ends else [*self._closing, *self._end]
+        return Target([*before, *right, *after], len(before), wrong[0])
 
     def size(self, prompt: Prompt) -> tuple[int, int]:
         """Return how many tokens the model reads for the prompt, and how many of its predictions count."""
         encoded, target = self._text(prompt)
-        return encoded.length, len(target)
+        return encoded.length, len(target.tokens)
 
     def loss(self, prompts: Sequence[Prompt]) -> Tensor:
-        """Return the cross-entropy, summed over the targets' tokens. No other position's logits are computed."""
-        batch = [self._with_pixels(prompt) for prompt in prompts]
-        targets = [torch.tensor(self._text(prompt)[1]) for prompt in prompts]
-        labels = pad_sequence(targets, True, _IGNORED, padding_side="left")
-        longest = labels.shape[1]
-        output = self._reader.model(**self._reader.collate(batch), use_cache=False, logits_to_keep=longest)
-        logits = output.logits[:, -longest:].float().flatten(0, 1)
-        return functional.cross_entropy(
-            logits, labels.flatten().to(logits.device), ignore_index=_IGNORED, reduction="sum"
-        )
+        """Return the rows' summed loss. No logits are computed but those of the targets.
 
-    def _text(self, prompt: Prompt) -> tuple[Encoded, list[int]]:
+        A row's loss is its tokens' mean cross-entropy, plus that of the choice between the answer and its foil. Without
+        the second, the tokens that every response has would outweigh the one that depends on the chart.
+        """
+        batch, targets = list(map(self._with_pixels, prompts)), [self._text(prompt)[1] for prompt in prompts]
+        longest = max(len(target.tokens) for target in targets)
+        output = self._reader.model(**self._reader.collate(batch), use_cache=False, logits_to_keep=longest)
+        losses = []
+        for row, (tokens, turn, foil) in zip(output.logits, targets, strict=True):
+            logits = row[-len(tokens) :].float()
+            whole = functional.cross_entropy(logits, torch.tensor(tokens, device=logits.device))
+            losses.append(whole + functional.softplus(logits[turn, foil] - logits[turn, tokens[turn]]))
+        return torch.stack(losses).sum()
+
+    def _text(self, prompt: Prompt) -> tuple[Encoded, Target]:
         """The prompt without its pixels, followed by all of its target but the last token; and the target."""
         if prompt not in self._texts:
             encoded, target = self._reader.encoder.encode(prompt), self.target(prompt)
             ids, inputs = encoded.inputs["input_ids"], {}
             for name, value in encoded.inputs.items():
                 if value.shape == ids.shape:
-                    inputs[name] = functional.pad(value, (0, len(target) - 1), value=int(name == "attention_mask"))
-            inputs["input_ids"][0, ids.shape[1] :] = torch.tensor(target[:-1])
+                    inputs[name] = functional.pad(
+                        value, (0, len(target.tokens) - 1), value=int(name == "attention_mask")
+                    )
+            inputs["input_ids"][0, ids.shape[1] :] = torch.tensor(target.tokens[:-1])
             self._texts[prompt] = encoded._replace(inputs=inputs), target
             self._kept.get(prompt.images, lambda: _pixels(encoded))
         return self._texts[prompt]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from routeprobe.diagnosis.parts import DECODER, PROJECTOR
+from routeprobe.diagnosis.parts import DECODER, ENCODER, PROJECTOR
 from routeprobe.model.hooks import Hooks
 from routeprobe.model.image_features import Features, ImageFeatures, as_one_output, encode_image
 from routeprobe.model.tokens import Encoded
@@ -63,7 +63,7 @@ class TunedFeatures(ImageFeatures):
         if self.part == DECODER:
             frozen: Features = self._kept.get((DECODER, names), lambda: dict(self._untuned([encoded])))
             return _to(model.device, frozen)
-        if self.part == PROJECTOR and self._replays(encoded):
+        if self.part != ENCODER and self._replays(encoded):
             given = self._kept.get((PROJECTOR, names), lambda: self._recorded(encoded.inputs)[0])
             return self._replayed(encoded.inputs, given)
         return encode_image(model, encoded.inputs)

@@ -10,6 +10,8 @@ from routeprobe.diagnosis.parts import DECODER, ENCODER, PROJECTOR
 from routeprobe.model.families import family_of
 from routeprobe.model.sites import Site
 
+BOTH = f"{PROJECTOR} and {DECODER}"
+
 
 def encoder_layers(model: Any) -> list[nn.Module]:
     """Return the image encoder's repeated layers."""
@@ -29,6 +31,9 @@ def projectors(model: Any) -> list[nn.Module]:
 
 def targets(model: Any, part: str) -> tuple[list[str], list[str]]:
     """Return the names of the part's linear layers, or where it has none, those of its bare matrices."""
+    if part == BOTH:
+        first, second = targets(model, PROJECTOR), targets(model, DECODER)
+        return first[0] + second[0], first[1] + second[1]
     roots: Iterable[nn.Module] = {
         ENCODER: encoder_layers(model),
         PROJECTOR: projectors(model),

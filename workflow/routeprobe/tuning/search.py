@@ -31,6 +31,8 @@ from routeprobe.tuning.tuning import Tuning
 _MOST_STEPS_UNCHECKED, _LEAST_CHECKS = 50, 3
 _LEARNT, _PATIENCE = 0.01, 2
 _SPARE_TOKENS = 16
+_BETAS = 0.9, 0.95
+"""Adam must soon forget the large gradients with which the form of the answer is learnt, or later steps are tiny."""
 _DIVERGED = 1e9
 """Stands for a loss that is not finite, which JSON can't hold."""
 
@@ -104,7 +106,7 @@ class Search:
         # A CPU's batches are small, and there the second pass would cost more than the memory does.
         saving: Callable[[Any], AbstractContextManager[None]] = checkpointing if self._placement.gpus else nullcontext
         with self.lora(part) as lora, saving(self._reader.model):
-            optimizer, losses = torch.optim.Adam(lora.trained.values(), foreach=False), []
+            optimizer, losses = torch.optim.Adam(lora.trained.values(), betas=_BETAS, foreach=False), []
             if done:
                 lora.set_weights(progress.weights)
                 optimizer.load_state_dict(progress.optimizer)

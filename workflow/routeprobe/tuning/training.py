@@ -75,20 +75,20 @@ class Trainer:
 
     @torch.no_grad()
     def loss(self, prompts: Sequence[Prompt]) -> float:
-        """Return the mean loss of the targets' tokens."""
+        """Return the rows' mean loss."""
         return self._mean_loss(prompts, lambda: None, lambda loss: None)
 
     def _mean_loss(self, prompts: Sequence[Prompt], begin: Callable[[], None], use: Callable[[Tensor], None]) -> float:
-        lengths, targets = zip(*map(self._examples.size, prompts), strict=True)
+        longest = max(self._examples.size(prompt)[0] for prompt in prompts)
 
         def of_pass(part: Sequence[Prompt]) -> float:
-            loss = self._examples.loss(part) / sum(targets)
+            loss = self._examples.loss(part) / len(prompts)
             use(loss)
             return loss.item()
 
         while True:
             begin()
-            size = max(1, min(self._room.size, len(prompts), self._tokens // max(lengths)))
+            size = max(1, min(self._room.size, len(prompts), self._tokens // longest))
             with suppress(torch.OutOfMemoryError):
                 mean = sum(of_pass(prompts[start : start + size]) for start in range(0, len(prompts), size))
                 self._room.note_progress()

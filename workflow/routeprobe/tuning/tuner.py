@@ -1,9 +1,10 @@
 """From a loaded model to its saved adapter, and to that adapter's responses on the held-out rows."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from routeprobe.config.tuned import NOTE, TuningNote
+from routeprobe.config.tuned import NOTE, Check, TuningNote
 from routeprobe.core.digests import file_digest
 from routeprobe.core.files import write_text
 from routeprobe.data.prompts.building import Prompt
@@ -13,13 +14,13 @@ from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.tuning.lora import take_off_adapter, why_not_continued
 from routeprobe.tuning.lost import lost_in
-from routeprobe.tuning.parts import targets
+from routeprobe.tuning.parts import BOTH, targets
 from routeprobe.tuning.search import Search
 from routeprobe.tuning.sets import drawn_sets, lacking_sets, prompts_of
 from routeprobe.tuning.tuning import WEIGHTS, Tuning
 
 _ENOUGH_TO_STOP = 50
-"""With so many validation rows all right, drawn sets are not tried."""
+"""With so many validation rows all right, nothing further is tried."""
 
 
 class Tuner:
@@ -72,8 +73,15 @@ class Tuner:
         tuning, progress = self._tuning, search.progress
         for part in parts:
             search.train(part, [])
-        drawn = self._top_up(max(check.right for check in progress.checks if not check.drawn))
-        for part in parts if drawn else ():
+        # Tokens that the decoder can't read may be mended only where both sides move.
+        together = [BOTH] if {PROJECTOR, DECODER} <= set(parts) else []
+        if together and not self._is_solved(
+            check for check in progress.checks if check.part in parts and not check.drawn
+        ):
+            search.train(BOTH, [])
+        on_own = [check for check in progress.checks if not check.drawn]
+        drawn = self._top_up(self._is_solved(on_own))
+        for part in dict.fromkeys([max(on_own, key=lambda check: check.merit).part, *together]) if drawn else ():
             search.train(part, [prompt for prompts in drawn.values() for prompt in prompts])
 
         answers, best = tuning.untuned.answers[tuning.condition.name], progress.best_check
@@ -104,12 +112,15 @@ class Tuner:
         search.path.unlink()
         return note
 
-    def _top_up(self, most_right: int) -> dict[str, list[Prompt]]:
+    def _is_solved(self, checks: Iterable[Check]) -> bool:
+        return max(check.right for check in checks) == len(self._tuning.validation) >= _ENOUGH_TO_STOP
+
+    def _top_up(self, is_solved: bool) -> dict[str, list[Prompt]]:
         """By skill, the prompts of the sets that are added to the training rows."""
         tuning = self._tuning
         if not (lacking := lacking_sets(tuning)):
             return {}
-        if most_right == len(tuning.validation) >= _ENOUGH_TO_STOP:
+        if is_solved:
             self._remarks.append("No drawn sets were added, as every validation answer was right without them.")
             return {}
         sets = {skill: drawn_sets(tuning, self._reader, skill, count) for skill, count in lacking.items()}
