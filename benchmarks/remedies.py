@@ -19,6 +19,7 @@ from routeprobe.extract.tasks import Measure
 from routeprobe.plan.planner import Plan
 
 SOURCES = ("prompts", "repairs", "tuning")
+FAULTS = ("stages", "causes")
 
 
 def remedies_of(config: dict[str, Any], sources: Sequence[str], searched: int) -> Path:
@@ -71,20 +72,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--sets", type=int, default=40)
     parser.add_argument("--charts", type=int, default=24, help="for the model with planted causes")
     parser.add_argument("--sources", nargs="+", choices=SOURCES, default=SOURCES)
+    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS)
     options = parser.parse_args(arguments)
-    folder, models = options.folder.resolve(), options.models.resolve()
-
-    study = folder / f"remedies-causes-{options.causes_seed}-charts-{options.charts}"
-    config = write_study(
-        study, train_model(models, options.causes_seed), options.causes_seed, "question", options.charts
-    )
-    tables = remedies_of(config, options.sources, 30 * options.charts)
-    print(fixed_by_cause(study, tables).to_string(), flush=True)
-    found = [read_csv(tables / "remedies.csv")]
-
-    study = folder / f"remedies-seed-{options.seed}-sets-{options.sets}"
-    config = write_settings(study, list(train_models(models, options.seed)), options.sets, options.seed)
-    found.insert(0, read_csv(remedies_of(config, options.sources, 4 * options.sets) / "remedies.csv"))
+    folder, models, found = options.folder.resolve(), options.models.resolve(), []
+    if "stages" in options.faults:
+        study = folder / f"remedies-seed-{options.seed}-sets-{options.sets}"
+        config = write_settings(study, list(train_models(models, options.seed)), options.sets, options.seed)
+        found.append(read_csv(remedies_of(config, options.sources, 4 * options.sets) / "remedies.csv"))
+    if "causes" in options.faults:
+        seed = options.causes_seed
+        study = folder / f"remedies-causes-{seed}-charts-{options.charts}"
+        config = write_study(study, train_model(models, seed), seed, "question", options.charts)
+        # The model knows none of the words of the drawn sets.
+        tables = remedies_of(config | {"diagnosis": {"enabled": False}}, options.sources, 30 * options.charts)
+        print(fixed_by_cause(study, tables).to_string())
+        found.append(read_csv(tables / "remedies.csv"))
     print(accuracies(pd.concat(found, ignore_index=True)).to_string(na_rep="-"))
 
 
