@@ -15,6 +15,7 @@ from routeprobe.outputs.typeset import Typeset
 _LINE_POINTS = 455  # ACL's \textwidth.
 _PADDING_POINTS = 3
 _LINES_PER_FLOAT = 42
+_FLOATS_IN_A_ROW = 16  # LaTeX stops with an error once 52 floats wait for a page, or 18 before its 2015 release.
 _LAYOUTS = [(False, points) for points in (inf, 150, 110, 75)] + [(True, points) for points in (inf, 150, 110, 75, 50)]
 """In the order in which they are tried: whether intervals go under their values, and the width of a column of text."""
 _LONGEST_WORD_POINTS = 90
@@ -60,6 +61,8 @@ def as_latex(name: str, table: Typeset) -> str:
 
     lines = []
     for number, tabulars in enumerate(floats):
+        if number and number % _FLOATS_IN_A_ROW == 0:
+            lines.append(r"\clearpage")
         caption = f"{table.title}, continued." if number else " ".join([f"{table.title}.", table.caption, *table.notes])
         lines += [r"\begin{table*}[tp]", rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{_PADDING_POINTS}pt}}"]
         lines += ["\n\\par\\medskip\n".join(tabulars), rf"\caption{{{escape_latex(caption)}}}"]
