@@ -16,6 +16,7 @@ from benchmarks.faulty_models import KNOWN, train_models
 from benchmarks.toy_charts import CHART_PROMPT, write_claims
 from routeprobe import parse_answer
 from routeprobe.config.parse import parse_settings
+from routeprobe.config.settings import TuningSettings
 from routeprobe.config.tuned import adapter_folder, note_in
 from routeprobe.data.prepare import Prepare
 from routeprobe.extract.tasks import Fetch, Link, Measure
@@ -53,13 +54,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sets", type=int, default=400, help="of the study; three eighths of them are trained on")
     parser.add_argument("--faults", nargs="+", default=FAULTS, choices=[fault.__name__ for fault in KNOWN])
+    parser.add_argument("--steps", type=int, default=TuningSettings().steps)
     options = parser.parse_args(arguments)
     folder = options.folder.resolve()
     fresh = write_claims(folder / "tuning-fresh", _FRESH_SETS, _FRESH_SEED)
     for name in options.faults:
         [checkpoint] = train_models(folder / "models", options.seed, {f: KNOWN[f] for f in KNOWN if f.__name__ == name})
         config = write_settings(folder / f"tuning-{options.sets}", [checkpoint], options.sets, options.seed)
-        config |= {"tuning": {"enabled": True}, "errors": {"enabled": False}, "diagnosis": {"enabled": False}}
+        config |= {
+            "tuning": {"enabled": True, "steps": options.steps},
+            "errors": {"enabled": False},
+            "diagnosis": {"enabled": False},
+        }
         plan, began = Plan(parse_settings(config)), time.process_time()
         for path, step in plan.steps.items():
             if step.is_due and isinstance(step.task, Prepare | Fetch | Measure | Link):

@@ -34,12 +34,12 @@ def targets(model: Any, part: str) -> tuple[list[str], list[str]]:
     if part == BOTH:
         first, second = targets(model, PROJECTOR), targets(model, DECODER)
         return first[0] + second[0], first[1] + second[1]
-    roots: Iterable[nn.Module] = {
+    roots: dict[str, Iterable[nn.Module]] = {
         ENCODER: encoder_layers(model),
         PROJECTOR: projectors(model),
         DECODER: family_of(model.config).decoder_parts(model)[0],
-    }[part]
-    inside = {module for root in roots for module in root.modules()}
+    }
+    inside = {module for root in roots[part] for module in root.modules()}
     named = [(name, module) for name, module in model.named_modules() if module in inside]
     if linear := [name for name, module in named if isinstance(module, nn.Linear)]:
         return linear, []

@@ -57,7 +57,7 @@ class Tuner:
         tuning = self._tuning
         named = tuning.settings.tuning.parts
         if not tuning.condition.image:
-            return [DECODER] if DECODER in (named or [DECODER]) else []
+            return [DECODER] if named is None or DECODER in named else []
         if named:
             return list(named)
         # It is kept, so that a resumed job neither asks again nor could get another answer.
