@@ -35,6 +35,7 @@ from routeprobe.config.parse import parse_settings
 from routeprobe.core.spreadsheet import as_csv, read_csv
 from routeprobe.outputs.kinds import Figure, Table
 from routeprobe.outputs.published import with_published
+from routeprobe.outputs.sections import REMEDIES
 from routeprobe.stats.folds import group_folds, paper_folds
 
 HOSTILE = '=HYPERLINK("x") <script>alert(1)</script> $\\bad{ 50% & {claim} <image> `id` 模型'
@@ -289,15 +290,19 @@ def test_planted_margins_give_the_gap_closed_the_share_that_follows_and_the_accu
         signs = 2.0 * file["label"][:] - 1
         # The chart is wrong by 1 and the table right by 3. At the middle layer, 12 of 16 claims move by 2.
         file["margin"][:], file["margin_donor/table"][:] = -signs, 3 * signs
+        file["margin_null/table"][:] = -signs + 0.125
         file["margin_patched/table"][:] = [-signs, np.where(np.arange(16) < 12, signs, -signs), 3 * signs]
     with h5py.File(tmp_path / "interventions/knockout/007/table.h5", "r+") as file:
         file["margin_unblocked/last_to_claim"][:] = signs
+        file["margin_null/last_to_claim"][:] = signs + 0.125
         file["margin_blocked/last_to_claim"][:] = [signs, np.where(np.arange(16) < 4, -signs, signs)]
     results = results_of(config | {"output": str(tmp_path), "controls": {"enabled": False}})
     patching = table_of(results, "patching").query("model == '007' and source == 'table'")
     np.testing.assert_allclose(patching[["gap", "gap_closed", "follows"]], [[4, 0, 0], [4, 0.375, 0.75], [4, 1, 1]])
     knockout = table_of(results, "knockout").query("model == '007' and format == 'table' and route == 'last_to_claim'")
     np.testing.assert_allclose(knockout[["accuracy_change", "margin_change"]], [[0, 0], [-0.25, -0.5]])
+    np.testing.assert_allclose([*patching["floor"], *knockout["floor"]], 0.125)
+    assert [*patching["above_floor"], *knockout["above_floor"]] == [False, True, True, False, True]
 
 
 def test_the_size_of_a_layer_block_changes_no_number(config, study):
@@ -334,6 +339,9 @@ def test_the_page_is_whole_and_keeps_users_text_as_text(config, study):
     for output in (
         output for output in all_outputs() if output.applies(settings) and not output.section.is_on_questions
     ):
+        if output.section is REMEDIES:  # The study tries none.
+            assert not {f"table-{output.name}", f"figure-{output.name}"} & set(ids)
+            continue
         if isinstance(output, Table) and output.columns:
             assert f"table-{output.name}" in ids
         if isinstance(output, Figure):
