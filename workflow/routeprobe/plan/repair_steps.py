@@ -8,12 +8,11 @@ from pydantic_core import to_jsonable_python
 from routeprobe.analyses.repair.outputs import REPAIRS, TRIED_ON_OWN_DATA
 from routeprobe.config.conditions import Role
 from routeprobe.config.settings import Settings
-from routeprobe.core import layout
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.trial_templates import TrialTemplates, load_trial_templates
 from routeprobe.data.records import Dataset
-from routeprobe.data.sources.named import download_path
-from routeprobe.plan.model_runs import PlannedRun, has_weights
+from routeprobe.plan.asking import answered_in, data_state, inputs_of, lacking, marker_of
+from routeprobe.plan.model_runs import PlannedRun
 from routeprobe.plan.steps import Step
 from routeprobe.repair.job import AskRepaired
 from routeprobe.store.study import PlannedRemedies, Study
@@ -33,9 +32,7 @@ def repair_steps(
         return
     templates = load_trial_templates(settings)
     planned = PlannedRemedies(key="", details={"templates": to_jsonable_python(templates)})
-    # A download is unknown to the first plan, and is the same in every later one.
-    state: list[object] = [known is not None or any(one.saved is None for one in runs)]
-    state += [known.key if known and not download_path(settings.dataset) else None, settings.diagnosis.model_dump()]
+    state = [*data_state(settings, runs, known), settings.diagnosis.model_dump()]
     for model in settings.local_models:
         task = _task(settings, templates, [one for one in runs if one.run.model == model])
         is_measured = all(task.answered.saved) and all(task.searched.saved)
@@ -54,21 +51,17 @@ def repair_steps(
 
 def _task(settings: Settings, templates: TrialTemplates, runs: list[PlannedRun]) -> AskRepaired:
     own = [one for one in runs if not one.intervention and one.run.condition.role is Role.FORMAT]
-    answered, searched = (
-        Answered(runs=[one.run for one in some], saved=[one.saved for one in some], templates=templates)
-        for some in (own, [one for one in runs if one.run.searches_repairs])
-    )
-    answered.runs[0] = answered.runs[0].model_copy(update={"settings": settings})
+    searches = [one for one in runs if one.run.searches_repairs]
+    searched = Answered(runs=[one.run for one in searches], saved=[one.saved for one in searches], templates=templates)
+    answered = answered_in(own, settings, templates)
     return AskRepaired(output=Path(settings.output), runs=[], answered=answered, searched=searched)
 
 
 def _why_not_asked(task: AskRepaired, dataset: Dataset | None) -> str:
     """The free responses alone are no reason to fetch weights or data, or to give a finished study a model job."""
     run = task.answered.runs[0]
-    if dataset is None:
-        return "the dataset is not on this machine"
-    if not has_weights(run):
-        return "the weights are not on this machine"
+    if reason := lacking(run, dataset):
+        return reason
     is_new = any(TRIED_ON_OWN_DATA in file.attributes for file in task.searched.files().values())
     return "" if is_new or run.settings.remedies.enabled else _STORED_EARLIER
 
@@ -76,6 +69,5 @@ def _why_not_asked(task: AskRepaired, dataset: Dataset | None) -> str:
 def _step(task: AskRepaired, has_gpu_nodes: bool) -> Step:
     run, paths = task.answered.runs[0], [one.path for one in (*task.answered.runs, *task.searched.runs)]
     key = digest([paths, run.settings.interventions.claims, run.settings.answers.model_dump()])
-    pattern = layout.RAN_ON_CPU if has_gpu_nodes and run.entry.gpus == 0 else layout.INTERVENED
-    marker = pattern.format(model=run.model, bundle=f"repaired-{key[:8]}")
-    return Step(task, [marker], [layout.CLAIMS, run.fetched, *paths], is_due=True)
+    marker = marker_of(run, f"repaired-{key[:8]}", has_gpu_nodes)
+    return Step(task, [marker], inputs_of(run, paths), is_due=True)

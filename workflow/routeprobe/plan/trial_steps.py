@@ -8,10 +8,10 @@ from routeprobe.core import layout
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.trial_templates import load_trial_templates
 from routeprobe.data.records import Dataset
-from routeprobe.data.sources.named import download_path
 from routeprobe.extract.tasks import Measure
 from routeprobe.outputs.sections import ERRORS
-from routeprobe.plan.model_runs import PlannedRun, has_weights
+from routeprobe.plan.asking import answered_in, data_state, inputs_of, lacking, marker_of
+from routeprobe.plan.model_runs import PlannedRun
 from routeprobe.plan.steps import Step
 from routeprobe.store.study import PlannedTrials
 from routeprobe.trials.job import Answered, MeasureAndTry
@@ -36,27 +36,22 @@ class TrialSteps:
 
     def add(self, settings: Settings, runs: list[PlannedRun]) -> PlannedTrials:
         """Plan one variant's trials, and return what its analyses need to read them."""
-        templates, downloads = load_trial_templates(settings), download_path(settings.dataset)
+        templates = load_trial_templates(settings)
         trials = PlannedTrials(templates=templates, key="")
-        # A download is unknown to the first plan, and is the same in every later one.
-        is_there = self._known is not None or any(planned.saved is None for planned in runs)
-        state: list[object] = [settings.errors.model_dump(exclude={"enabled"}), is_there]
-        state.append(self._known.key if self._known and not downloads else None)
+        state = [settings.errors.model_dump(exclude={"enabled"}), *data_state(settings, runs, self._known)]
         for model in settings.models:
             own = [
                 p for p in runs if p.run.model == model and not p.intervention and is_read_by_trials(p.run.condition)
             ]
-            answered = Answered(runs=[p.run for p in own], saved=[p.saved for p in own], templates=templates)
-            answered.runs[0] = answered.runs[0].model_copy(update={"settings": settings})
+            answered = answered_in(own, settings, templates)
             is_measured = all(answered.saved)
             stored = answered.open(self._known) if is_measured and self._known else None
             left = len(stored.left()) if stored else None
             state.append(stored.replies.count_interrupted() if stored else 0)
             if left == 0:
                 continue
-            # The trials alone are no reason to fetch weights or data.
-            if is_measured and (lacking := self._lacking(own[0])):
-                trials.why_not_asked[model] = lacking
+            if is_measured and (reason := lacking(own[0].run, self._dataset)):
+                trials.why_not_asked[model] = reason
                 state.append(left)
             else:
                 trials.jobs.append(self._job(answered))
@@ -73,11 +68,6 @@ class TrialSteps:
                 count = most_requests_unanswered(run.settings, answered.templates, self._dataset)
             yield run.model, count
 
-    def _lacking(self, planned: PlannedRun) -> str:
-        if self._dataset is None:
-            return "the dataset is not on this machine"
-        return "" if planned.run.entry.is_served or has_weights(planned.run) else "the weights are not on this machine"
-
     def _job(self, answered: Answered) -> str:
         """The marker of the job that asks these trials."""
         run, paths = answered.runs[0], [run.path for run in answered.runs]
@@ -89,9 +79,7 @@ class TrialSteps:
                 tried = [*task.tried, answered] if isinstance(task, MeasureAndTry) else [answered]
                 step.task = MeasureAndTry(output=task.output, runs=task.runs, tried=tried)
                 return step.outputs[0]
-        pattern = layout.RAN_ON_CPU if self._has_gpu_nodes and run.entry.gpus == 0 else layout.INTERVENED
-        pattern, weights = (layout.ASKED, []) if run.entry.is_served else (pattern, [run.fetched])
-        marker = pattern.format(model=run.model, bundle=f"trials-{key[:8]}")
+        marker = marker_of(run, f"trials-{key[:8]}", self._has_gpu_nodes)
         task = MeasureAndTry(output=Path(run.settings.output), runs=[], tried=[answered])
-        self._steps.append(Step(task, [marker], [layout.CLAIMS, *weights, *paths], is_due=True))
+        self._steps.append(Step(task, [marker], inputs_of(run, paths), is_due=True))
         return marker
