@@ -141,6 +141,18 @@ def test_a_fault_that_every_request_meets_stops_the_asking(server, ask, reply, m
     assert len(server.seen) <= most
 
 
+def test_refused_enlarged_images_do_not_stop_the_asking_but_empty_replies_do(server, ask, tmp_path):
+    (folder := tmp_path / layout.IMAGES).mkdir(parents=True)
+    Image.new("RGB", (6, 4), "red").save(folder / "red.png")
+    claims = range(FAILURES_IN_A_ROW + 4)
+    server.reply = lambda seen: error(413, "too large")
+    given = ask(*claims, image="red.png", scale=2, concurrency=1)
+    assert given == [Failure("the server answered with error 413 (too large)")] * len(claims)
+    server.reply = lambda seen: ""
+    with pytest.raises(Unavailable, match="in a row"):
+        ask(*range(100, 200), image="red.png", scale=2)
+
+
 def test_a_dead_server_stops_new_work_but_not_a_finished_study(server, ask):
     server.reply = lambda seen: "7" if "fine" in seen.text else ""
     before = ask("fine", "empty")

@@ -52,7 +52,7 @@ class ServedResponder:
 
     def respond(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply | Failure]]:
         """Yield each request's place with what came of it. Those under way are yielded before an error is raised."""
-        from routeprobe.served.server import Server
+        from routeprobe.served.server import Server, is_refusal
 
         waiting, concurrency = iter(_shuffled(requests)), self._entry.concurrency
         running: dict[Future[Reply | Failure], int] = {}
@@ -77,6 +77,9 @@ class ServedResponder:
                         stop = stop or error
                         continue
                     yield place, (given := future.result())
+                    # A server may refuse every enlarged image, and no cause rests on those.
+                    if isinstance(given, Failure) and requests[place].scale > 1 and is_refusal(given):
+                        continue
                     failures = failures + 1 if isinstance(given, Failure) else 0
                     if isinstance(given, Failure) and failures >= FAILURES_IN_A_ROW:
                         stop = stop or Unavailable(

@@ -15,6 +15,7 @@ EMPTY = Failure("the reply was empty")
 _CUT_OFF = Failure("the reply reached generation.max_new_tokens before any answer", is_lasting=True)
 _FILTERED = Failure("the server refused to answer, or filtered the reply", is_lasting=True)
 _MALFORMED = Failure("the server's reply was no finished chat completion")
+_ERROR = "the server answered with error {}"
 _GREETING_SECONDS, _LONGEST_MESSAGE = 15, 300
 
 
@@ -94,13 +95,18 @@ class Server:
         body = error.body.get("message", error.body) if isinstance(error.body, Mapping) else error.body
         words = " ".join(str(body or "")[: 10 * _LONGEST_MESSAGE].split())
         said = without_traces("".join(filter(str.isprintable, words)), key)[:_LONGEST_MESSAGE]
-        reason = f"the server answered with error {status}" + (f" ({said})" if said else "")
+        reason = _ERROR.format(status) + (f" ({said})" if said else "")
         if (status < 400 or status in (402, 403, 404, 405)) and not self._has_replied:
             raise Unavailable(
                 f"{name}: {reason}. Check that it is at {entry.endpoint}, which mostly ends in /v1, that it serves "
                 f"{entry.checkpoint!r}, and that the key may use that model."
             ) from None
         return Failure(reason)
+
+
+def is_refusal(failure: Failure) -> bool:
+    """Whether the server would not take what the request holds, as opposed to being busy, slow or broken."""
+    return failure == _FILTERED or failure.reason.startswith(tuple(map(_ERROR.format, (400, 413, 422))))
 
 
 def _read(completion: Any, key: str) -> Reply | Failure:
