@@ -6,6 +6,7 @@ import pytest
 from helpers import planned, run_models, tiny_config, write_json
 from huggingface_hub import constants
 
+from routeprobe.commands.estimates import Workload, estimates
 from routeprobe.config.model_size import gpus_for, parameter_count, weight_bytes
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.parse import parse_settings, read_settings, with_variants
@@ -100,6 +101,17 @@ def test_memory_follows_from_the_config(cached):
     assert size == pytest.approx(2 * 33.4e9, rel=0.02)
     assert weight_bytes(ModelSettings(checkpoint="org/large", gpus=0)) == 2 * size
     assert [gpus_for(0), gpus_for(size // 4), gpus_for(size), gpus_for(size, 141 * 10**9)] == [1, 1, 2, 1]
+
+
+def test_the_estimate_counts_the_gpus_that_a_job_asks_for(cached, tmp_path):
+    cached("org/large", LARGE)
+
+    def gpu_time(**stated):
+        plan = planned(study_of(tmp_path, "large", model_registry={"large": {"checkpoint": "org/large", **stated}}))
+        work = Workload(5120, 33 * 10**9, 66 * 10**9, [1000] * 500)
+        return next(estimates(plan, {one.run.path: work for one in plan.runs.missing}))
+
+    assert gpu_time(layers=64) == gpu_time(gpus=1) != gpu_time(gpus=2) == gpu_time()
 
 
 @pytest.mark.parametrize("model_type", ["qwen2_5_vl", "qwen3_vl_moe", "gemma3", "gemma4", "llava"])

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from routeprobe.config.checkpoint import is_hub_name
-from routeprobe.config.model_size import gpus_for
+from routeprobe.config.model_size import gpus_asked_for
+from routeprobe.config.parse import with_variants
 from routeprobe.config.poolings import PAPER_POOLINGS, POOLINGS
 from routeprobe.core.errors import counted
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
+from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.planner import Plan
 from routeprobe.probe.limits import is_worth_keeping
 from routeprobe.store.runs import Run
@@ -37,8 +39,9 @@ def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
     if not runs:
         yield "GPU time: none. Disk space: no new activations."
         return
-    sizes = {run.entry.checkpoint: (work.weight_bytes, _gpus(run, work)) for run, work in runs}
-    seconds = sum(_gpu_seconds(*pair) for pair in runs) + sum(
+    stated = with_stated_layers(with_variants(plan.settings).values())
+    sizes = {run.entry.checkpoint: (work.weight_bytes, _gpus(run, work, stated)) for run, work in runs}
+    seconds = sum(_seconds(run, work) * _gpus(run, work, stated) for run, work in runs) + sum(
         size * gpus / _LOADED_BYTES_PER_SECOND for size, gpus in sizes.values()
     )
     basis = (
@@ -82,7 +85,7 @@ def _lengths(run: Run, work: Workload) -> list[int]:
     return work.lengths or [_UNKNOWN_PROMPT_TOKENS] * (run.settings.interventions.claims if run.intervention else count)
 
 
-def _gpu_seconds(run: Run, work: Workload) -> float:
+def _seconds(run: Run, work: Workload) -> float:
     lengths, extraction = _lengths(run, work), run.settings.extraction
     seconds = 2 * work.parameters * sum(lengths) / _FLOPS * (_PASSES_PER_INTERVENTION if run.intervention else 1)
     if run.generation:
@@ -90,11 +93,11 @@ def _gpu_seconds(run: Run, work: Workload) -> float:
         batches = math.ceil(max(len(lengths) / by_size, sum(lengths) / by_tokens))
         step = max(work.weight_bytes / _BYTES_PER_SECOND, run.entry.layer_count * _SECONDS_PER_LAYER)
         seconds += batches * run.generation.max_new_tokens * step
-    return seconds * _gpus(run, work)
+    return seconds
 
 
-def _gpus(run: Run, work: Workload) -> int:
-    return run.entry.gpus or gpus_for(work.weight_bytes)
+def _gpus(run: Run, work: Workload, with_stated: set[str]) -> int:
+    return run.entry.gpus or gpus_asked_for(work.weight_bytes, run.model in with_stated)
 
 
 def _bytes(run: Run, work: Workload) -> int:

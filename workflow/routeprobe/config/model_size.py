@@ -86,9 +86,10 @@ def gpus_for(size: int, gpu_bytes: int = GPU_BYTES) -> int:
     return max(1, math.ceil(2 * size / gpu_bytes))
 
 
-def fits_one_gpu(size: int) -> bool:
-    """Whether weights of this size load on one of a cluster's GPUs, however little they leave for a batch."""
-    return size <= SHARE_FOR_WEIGHTS * GPU_BYTES
+def gpus_asked_for(size: int, states_layers: bool) -> int:
+    """How many of a cluster's GPUs a job asks for, where the entry of weights of this size leaves `gpus` unset."""
+    # Each entry of the first release stated its layers, and got one GPU, however little that left for a batch.
+    return 1 if states_layers and size <= SHARE_FOR_WEIGHTS * GPU_BYTES else gpus_for(size)
 
 
 def parameter_count(config: Mapping[str, Any]) -> int:

@@ -1,5 +1,6 @@
 """The number of layers of each model whose entry does not give it. A dry run needs it to show the probe jobs."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def with_layers(settings: Settings) -> Settings:
     completed = settings.model_copy(update={"model_registry": registry})
     completed.require_probed_layers()
     return completed
+
+
+def with_stated_layers(variants: Iterable[Settings]) -> set[str]:
+    """The models whose entry gives `layers`, in settings that `with_layers` has not completed."""
+    return {name for one in variants for name in one.models if one.model_registry[name].layers}
 
 
 def _layers(name: str, entry: ModelSettings, output: str) -> int:

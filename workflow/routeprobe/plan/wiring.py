@@ -12,7 +12,7 @@ from typing import Any
 
 from snakemake.io import ancient
 
-from routeprobe.config.model_size import fits_one_gpu, gpus_for, weight_bytes
+from routeprobe.config.model_size import gpus_asked_for, weight_bytes
 from routeprobe.config.parse import parse_settings, with_variants
 from routeprobe.core import layout
 from routeprobe.core.errors import exit_with_message
@@ -20,6 +20,7 @@ from routeprobe.core.files import PACKAGE, SHIPPED, STATE, digest, read_text, wr
 from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.command_line import names_target
+from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.output_folder import hold_output
 from routeprobe.plan.public import public_parts
 from routeprobe.plan.remedy_steps import with_remedies_decided
@@ -72,7 +73,7 @@ class Wiring:
             wrap_commands()
         variants = with_variants(self.schedule.settings)
         self.parts = public_parts(variants)
-        self.with_stated_layers = {n for one in variants.values() for n in one.models if one.model_registry[n].layers}
+        self.with_stated_layers = with_stated_layers(variants.values())
 
     def path(self, name: str) -> str:
         """Where a file or pattern of `layout` lies."""
@@ -186,9 +187,7 @@ class ModelJob(Job):
     def _gpus_of(self, run: Run) -> int:
         if run.entry.gpus is not None:
             return run.entry.gpus
-        size = weight_bytes(run.entry)
-        # Each entry of the first release stated its layers, and got one GPU.
-        return 1 if run.model in self._wiring.with_stated_layers and fits_one_gpu(size) else gpus_for(size)
+        return gpus_asked_for(weight_bytes(run.entry), run.model in self._wiring.with_stated_layers)
 
     def _runs(self, wildcards: Wildcards) -> list[Run]:
         return self._task(wildcards).model_runs
