@@ -5,16 +5,14 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from routeprobe.config.settings import Settings
-from routeprobe.core import layout
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.trial_templates import load_trial_templates
 from routeprobe.data.records import Dataset
-from routeprobe.data.sources.named import download_path
-from routeprobe.plan.model_runs import PlannedRun, has_weights
+from routeprobe.plan.asking import answered_in, data_key, inputs_of, lacking, marker_of
+from routeprobe.plan.model_runs import PlannedRun
 from routeprobe.plan.steps import Step
 from routeprobe.store.study import PlannedRemedies
-from routeprobe.trials.job import Answered
 from routeprobe.trials.model_trials import is_read_by_trials
 from routeprobe.tuning.job import Tune
 from routeprobe.tuning.tuning import TUNING, why_not_tuned
@@ -47,23 +45,21 @@ def add_tuning(
     templates, jobs, why_not_asked = load_trial_templates(settings), [], {}
     for model in (model for model in settings.models if not why_not_tuned(settings, model)):
         own = [p for p in runs if p.run.model == model and not p.intervention and is_read_by_trials(p.run.condition)]
-        answered = Answered(runs=[p.run for p in own], saved=[p.saved for p in own], templates=templates)
+        answered = answered_in(own, settings, templates)
         run, is_measured = answered.runs[0], all(answered.saved)
         for condition in (one for one in settings.tuned_conditions if any(one == p.run.condition for p in own)):
             task = Tune(output=Path(settings.output), runs=[], answered=answered, condition=condition)
             if is_measured and known and task.open(known).is_done:
                 continue
-            # Tuning alone is no reason to fetch weights or data for a study that was copied here.
-            if is_measured and not (dataset and has_weights(run)):
-                why_not_asked[model] = f"the {'weights are' if dataset else 'dataset is'} not on this machine"
+            if is_measured and (reason := lacking(run, dataset)):
+                why_not_asked[model] = reason
                 continue
-            pattern = layout.RAN_ON_CPU if has_gpu_nodes and run.entry.gpus == 0 else layout.INTERVENED
-            jobs.append(pattern.format(model=model, bundle=f"tuning-{condition.name}"))
-            inputs = [layout.CLAIMS, run.fetched, *(one.path for one in answered.runs)]
+            jobs.append(marker_of(run, f"tuning-{condition.name}", has_gpu_nodes))
+            inputs = inputs_of(run, (one.path for one in answered.runs))
             steps.append(Step(task, jobs[-1:], inputs, is_due=True))
-    # A download is unknown to the first plan, and is the same in every later one.
-    data = known.key if known and not download_path(settings.dataset) else None
-    key = digest([settings.tuning.model_dump(exclude={"enabled"}), settings.diagnosis.shape[0], data])
+    key = digest(
+        [settings.tuning.model_dump(exclude={"enabled"}), settings.diagnosis.shape[0], data_key(settings, known)]
+    )
     return PlannedRemedies(
         key=key, details={"templates": to_jsonable_python(templates)}, why_not_asked=why_not_asked, jobs=jobs
     )
