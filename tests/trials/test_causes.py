@@ -68,6 +68,17 @@ def test_the_reading_and_the_table_decide_the_cause(script, cause):
     assert explain(GAP, "7", **script)[0].cause == cause
 
 
+@pytest.mark.parametrize(
+    ("column", "from_table", "cause"),
+    [("Height", "8", "unexplained"), ("Height", "4", "not combined"), ("Blue", "8", "reasoning")],
+)
+def test_a_table_that_lacks_the_questions_colour_shows_no_fault_in_reasoning(column, from_table, cause):
+    table = TREES.model_copy(update={"columns": ("Tree", column)})
+    asked = GAP.model_copy(update={"claim": "What is the difference between Oak and Elm in blue?", "table": table})
+    found, _ = explain(asked, "7", table=from_table)
+    assert (found.cause, "colour" in found.missing) == (cause, cause == "unexplained")
+
+
 def test_a_misreading_is_blamed_on_its_cell_and_put_into_the_table():
     found, _ = explain(GAP, "7", Oak="107")
     assert [(cell.value, cell.reading, cell.is_right) for cell in found.cells] == [

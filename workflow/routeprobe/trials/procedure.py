@@ -5,6 +5,7 @@ causes from the stored replies.
 """
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from routeprobe.answers.thinking import after_thinking
@@ -15,7 +16,9 @@ from routeprobe.core.files import digest
 from routeprobe.data.records import Claim
 from routeprobe.questions.numbers import numbers_in
 from routeprobe.questions.programs import Program
+from routeprobe.questions.programs.clues import HUES
 from routeprobe.questions.programs.grid import number_in
+from routeprobe.questions.programs.words import plain_words
 from routeprobe.trials.answers import Answer, are_alike, scored
 from routeprobe.trials.programs import NOT_FOUND, program_of
 from routeprobe.trials.readings import (
@@ -66,8 +69,8 @@ class Procedure:
         from_readings = self._from_readings(claim, program, read, cells)
         trials = {
             TrialName.READ: read,
-            TrialName.FROM_TABLE: self._from_table(claim).trial,
-            TrialName.FROM_READINGS: from_readings.trial,
+            TrialName.FROM_TABLE: _unless_by_colour(self._from_table(claim).trial, claim),
+            TrialName.FROM_READINGS: _unless_by_colour(from_readings.trial, claim),
             TrialName.WITHOUT_EVIDENCE: self._as_in_study(claim, CLAIM_ONLY).trial,
             TrialName.ENLARGED: self._enlarged(claim, condition),
             TrialName.FROM_TRANSCRIPTION: self._from_transcription(claim, condition),
@@ -174,6 +177,15 @@ def sample_of(answers: Mapping[str, Answer], settings: Settings) -> set[str]:
     size = settings.errors.sample
     right.sort(key=lambda id: digest([settings.dataset.seed, id]))
     return set(right[: max(_LEAST_SAMPLE, len(right) // _SAMPLED_ONE_IN) if size is None else size])
+
+
+def _unless_by_colour(trial: Trial, claim: Claim) -> Trial:
+    """A trial on the table, which shows nothing by failing if the question points at a colour that the table lacks."""
+    named = set(plain_words(claim.claim)).intersection(HUES.split("|"))
+    shown = (word for cell in chain(claim.table.columns, *claim.table.rows) for word in plain_words(cell))
+    if trial.outcome is Outcome.WRONG and named and named.difference(shown):
+        return Trial(Outcome.NOT_MADE, trial.exchanges, "the question names a colour, which the table does not show")
+    return trial
 
 
 def _tried(request: Request, answer: Answer) -> _Tried:

@@ -21,7 +21,7 @@ _HIGHEST = "highest|largest|biggest|greatest|maximum|max|longest|tallest|peak|pe
 _LOWEST = "lowest|smallest|minimum|min|shortest|fewest|(?<!at )least"
 _RISE = "increas[a-z]+|rise[sn]?|rising|rose|grow[a-z]*|grew|gain[a-z]*|jump[a-z]*|upwards?|improve[a-z]*"
 _FALL = "decreas[a-z]+|declin[a-z]+|drop[a-z]*|falls?|falling|fell|reduc[a-z]+|downwards?|dip"
-_HUES = "blue|navy|navyblue|red|green|gray|black|yellow|orange|brown|purple|pink|violet|teal|cyan|maroon"
+HUES = "blue|navy|navyblue|red|green|gray|black|yellow|orange|brown|purple|pink|violet|teal|cyan|maroon"
 _CUES = [
     ("sum", 2, "sum|sums|summation|add|adds|added|adding|addition|plus"),
     ("sum", 0.7, "total|totals|combined?|together|altogether|cumulative|aggregate"),
@@ -124,7 +124,7 @@ class Clues:
                 self.cues[name] |= self._weigh(words, weight)
         self.colours = [
             self._weigh(words, 0 if grid.is_flat else 1.2)
-            for words in self.find(f"(?:(?:light|dark|deep|navy|sky) )?(?:{_HUES})")
+            for words in self.find(f"(?:(?:light|dark|deep|navy|sky) )?(?:{HUES})")
         ]
         self.constants = list(self._constants())
         self.ranks = list(self._ranks())
