@@ -23,7 +23,9 @@ from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.results.results import Results
 
 STEPS, RATE = 240, 2e-3
-LEAST_ACCURACY, MOST_LEAK = 0.85, 0.1
+LEAST_ACCURACY, MOST_LEAK = 0.85, 0.005
+"""A head that pays a twentieth of its attention can still carry most of the chart, past the planted one."""
+_LEAK_WEIGHT = 4
 _SHARPENING = 4
 _LAST_READING_LAYER = 2
 """The toys are trained to hold the compared values after this layer."""
@@ -75,7 +77,7 @@ def plant(planting: Planting, folder: Path) -> bool:
         answers = functional.binary_cross_entropy_with_logits(read.margins, read.labels)
         # Without the logarithm, a head that looks nowhere else would get no gradient.
         others = -(1.001 - leak()).log().mean(1).sum()
-        return read.computing + read.routing + read.closing + opens + answers + others
+        return read.computing + read.routing + read.closing + opens + answers + _LEAK_WEIGHT * others
 
     def keep(module: Any, arguments: Any, output: Any) -> None:
         seen[module] = output[1]
@@ -132,11 +134,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Plant the heads, search for them and print the counts."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.heads_planted", description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("results/faulty"), help="keeps the models and the study")
-    parser.add_argument("--seed", type=int, default=0, help="of the healthy model that is fine-tuned")
+    parser.add_argument("--seed", type=int, default=4, help="of the healthy model; the plantings were developed on 0")
     parser.add_argument("--layers", type=int, nargs="+", default=[1, 2, 3, 4])
     parser.add_argument("--heads", type=int, nargs="+", default=[1, 2, 3], help="the method was developed on head 0")
     parser.add_argument("--sets", type=int, default=8)
-    parser.add_argument("--charts", type=int, default=1, help="their seed; the method was developed on 0")
+    parser.add_argument("--charts", type=int, default=2, help="their seed; 0 and 1 served in development")
     options = parser.parse_args(arguments)
     folder = options.folder.resolve()
     train_models(models := folder / "models", options.seed)
