@@ -89,6 +89,7 @@ def _uses(path: Path, is_called: bool) -> _Uses:
         return uses
     nodes, annotating = _read(path, is_called)
     named = {node.id for node in nodes if isinstance(node, ast.Name)}
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     # A function's annotations run nothing: whoever made its arguments has imported their code.
     only_annotate = annotating - named
     package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
@@ -104,7 +105,7 @@ def _uses(path: Path, is_called: bool) -> _Uses:
                 uses.modules.add(text)
             case ast.Constant(value=str(text)) if _TEMPLATE.fullmatch(text) and (path.parent / text).is_file():
                 uses.files.add(path.parent / text)
-            case ast.Call(func=ast.Name()) if not is_called:  # It may call its own functions as it is imported.
+            case ast.Call(func=ast.Name(id=name)) if not is_called and name in defined:  # It runs as it is imported.
                 return _uses(path, True)
             case ast.Attribute(attr=name) | ast.Name(id=name) if name in _FINDERS:
                 uses.files.update(path.parent.rglob("*.py"))
