@@ -1,7 +1,7 @@
-"""Every setting with its default. The JSON schema is generated from these models."""
+"""A study's settings as a whole, from which the JSON schema is generated. Each section can be imported from here."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SerializeAsAny, WithJsonSchema, model_validator
 
@@ -21,126 +21,56 @@ from routeprobe.config.conditions import (
     TABLE,
     Condition,
     Format,
-    Shape,
     is_reserved,
+)
+from routeprobe.config.inputs import MAX_CLAIMS, DatasetSettings, FormatSettings, PromptSettings
+from routeprobe.config.methods import (
+    ControlSettings,
+    DiagnosisSettings,
+    ErrorSettings,
+    InterventionSettings,
+    ProbeSettings,
+    RemedySettings,
+    TuningSettings,
 )
 from routeprobe.config.model_names import with_models_registered
 from routeprobe.config.models import REGISTRY, ModelSettings
+from routeprobe.config.running import ExtractionSettings, GenerationSettings
 from routeprobe.config.values import (
-    Count,
     FormatName,
     Location,
     Name,
     Names,
-    Natural,
-    Nullable,
-    Number,
-    OptionalLocation,
-    OptionalText,
-    Positive,
     Texts,
-    as_shapes,
-    layer_choice,
     no_repeats,
     plain_folder,
 )
 from routeprobe.core.errors import InputError
 from routeprobe.core.section import Section
 
-MAX_CLAIMS = 50_000
+__all__ = [
+    "MAIN",
+    "MAX_CLAIMS",
+    "QUESTION_SOURCES",
+    "ControlSettings",
+    "DatasetSettings",
+    "DiagnosisSettings",
+    "ErrorSettings",
+    "ExtractionSettings",
+    "FormatSettings",
+    "GenerationSettings",
+    "InterventionSettings",
+    "ProbeSettings",
+    "PromptSettings",
+    "RemedySettings",
+    "Settings",
+    "TuningSettings",
+]
+
 QUESTION_SOURCES = ("chartqa", "custom", "logs")
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 MAIN = "main"
 """Stands for the study itself, where a variant's name would."""
-
-
-class DatasetSettings(Section):
-    """Where the claims come from, and how they are read."""
-
-    source: Literal["scitabalign_plus", "scitab", "synthetic", "comparisons", "chartqa", "custom", "logs"] = (
-        "scitabalign_plus"
-    )
-    path: OptionalLocation = None
-    """The dataset on disk. Without it, scitabalign_plus and scitab are downloaded."""
-    url: Annotated[str | None, Nullable] = None
-    """A mirror to download from."""
-    limit: Annotated[Annotated[int, Field(ge=2, le=MAX_CLAIMS), Number] | None, Nullable] = None
-    """Keep at most this many claims that have every format. Groups stay whole."""
-    seed: Natural = 0
-    """Seeds the synthetic claims, the choice under `limit` and the mismatched evidence."""
-    decimal: Annotated[Literal[".", ","] | None, Nullable] = None
-    """The decimal mark of custom tables, where a cell such as 1,234 leaves it open."""
-    separator: Annotated[Annotated[str, Field(min_length=1, max_length=2)] | None, Nullable] = None
-    """What separates the cells of custom tables, where it is not a comma, a semicolon or a tab."""
-    skip_labels: Texts = []
-    """Labels whose claims are left out of a custom file, such as "not enough info"."""
-    columns: dict[str, str] = {}
-    """By the name that routeprobe knows it by, what a custom file calls a column, such as `{question: query}`."""
-    unseen_by: list[Location] = []
-    """Folders of adapters that routeprobe tuned. The groups that they were trained or chosen on are left out."""
-
-    @model_validator(mode="after")
-    def _path_fits_source(self) -> Self:
-        if self.source in ("custom", "chartqa") and self.path is None:
-            raise ValueError(f"source {self.source!r} needs a path")
-        if self.columns and self.source != "custom":
-            raise ValueError("only source 'custom' has columns to name")
-        if self.source in ("synthetic", "comparisons", "logs") and self.path is not None:
-            raise ValueError(f"source {self.source!r} reads no path; for your own claims use source 'custom'")
-        return self
-
-    @property
-    def is_benchmark(self) -> bool:
-        """Whether this is the paper's own benchmark, whose prompts are built as its runner builds them."""
-        return self.source == "scitabalign_plus"
-
-
-class FormatSettings(Section):
-    """One entry of `format_registry`: what evidence the model is shown."""
-
-    image: OptionalText = None
-    """A column of image files; or one of the four charts, or `table` for the table as a picture."""
-    text: OptionalText = None
-    """A column of text; or the table as `table`, `markdown`, `csv` or `latex`."""
-    label: OptionalText = None
-    """Its name in figures and tables."""
-    prompt: OptionalLocation = None
-    """A template with {claim}, and with {text} if the format has text."""
-
-    @model_validator(mode="after")
-    def _shows_something(self) -> Self:
-        if not (self.image or self.text):
-            raise ValueError("needs an `image`, a `text` or both")
-        return self
-
-
-class PromptSettings(Section):
-    """The paths of your own prompt templates. Unset: the paper's."""
-
-    system: OptionalLocation = None
-    table: OptionalLocation = None
-    chart: OptionalLocation = None
-    claim_only: OptionalLocation = None
-    chain_of_thought: OptionalLocation = None
-    read: OptionalLocation = None
-    """The question by which the trials ask for one value, with {cell}."""
-    chart_captions: bool = False
-    """Put the caption after each chart, as `Image Caption: ...`."""
-
-
-class GenerationSettings(Section):
-    """How responses are generated."""
-
-    max_new_tokens: Count = 1024
-    repetition_penalty: Positive = 1.0
-    """Replaces the checkpoint's own penalty. Decoding is always greedy."""
-    thinking: Annotated[bool | None, Nullable] = None
-    """Whether the chat template lets the model think before it answers. Unset: the template's default."""
-
-    @property
-    def recorded(self) -> dict[str, object]:
-        """What a model's file records of these settings."""
-        return self.model_dump(exclude_none=True)
 
 
 def _of_its_kind(value: object) -> object:
@@ -152,138 +82,6 @@ def _of_its_kind(value: object) -> object:
     # config.yaml shows the default kind's own settings, and every study inherits them from there.
     inherited = BINARY.model_dump()
     return kinds()[name].model_validate({key: one for key, one in value.items() if (key, one) not in inherited.items()})
-
-
-class ExtractionSettings(Section):
-    """How the model jobs use the machine. Changing these extracts nothing again."""
-
-    device: Literal["auto", "cpu"] = "auto"
-    """`cpu` runs every model on the CPU, whatever its `gpus`."""
-    batch_size: Annotated[Count | None, Nullable] = None
-    """Most claims in a batch. Unset: 64 on a GPU and 8 on the CPU."""
-    batch_tokens: Annotated[Count | None, Nullable] = None
-    """Most prompt tokens in a batch, padding included. Unset: 65,536 on a GPU and 1,024 on the CPU."""
-    jobs_per_model: Count = 1
-    """How many jobs share a model's conditions. Each loads the model once."""
-
-
-class ProbeSettings(Section):
-    """How the linear probes are fitted."""
-
-    C: Positive = 1.0
-    solver: Literal["exact", "lbfgs"] = "exact"
-    standardize: bool = False
-    """Under the paper's protocol, fit a scaler on each training fold. The controlled protocol always does."""
-    layers: Annotated[Literal["all"] | list[int], BeforeValidator(layer_choice)] = "all"
-    layers_per_job: Count = 33
-    folds: Annotated[Annotated[int, Field(ge=2), Number] | None, Nullable] = None
-    """Stratified k-fold in place of the paper's leave-one-out."""
-
-
-class ControlSettings(Section):
-    """The controlled protocol, its shuffles and its intervals."""
-
-    enabled: bool = True
-    permutations: Natural = 200
-    paper_shuffles: Natural = 20
-    """Within-group shuffles scored under the paper's protocol; at most `permutations`."""
-    bootstrap: Annotated[int, Field(ge=100, le=100_000), Number] = 2000
-    folds: Annotated[int, Field(ge=3, le=20), Number] = 5
-    seed: Natural = 0
-
-
-class DiagnosisSettings(Section):
-    """The counterbalanced sets on which the diagnosis is made."""
-
-    enabled: bool = True
-    sets: Annotated[int, Field(ge=2, le=500), Number] = 40
-    """Sets of four claims, for each skill and shape."""
-    shape: Annotated[
-        list[tuple[Annotated[Count, Field(le=20)], Annotated[Count, Field(le=20)]]],
-        BeforeValidator(as_shapes, json_schema_input_type=Shape | list[Shape]),
-        Field(min_length=1),
-        AfterValidator(no_repeats),
-    ] = [(4, 1)]
-    """Rows and columns of values in each set's table, or a list of such pairs."""
-    skills: Annotated[Annotated[list[Name], Field(min_length=1), AfterValidator(no_repeats)] | None, Nullable] = None
-    """The kinds of set. Unset: `compare`, or with questions the skills that hold most of each model's errors."""
-    add_image_states: bool = False
-    """Add what `lost_in` needs to files that were stored without it. Only their images are encoded again."""
-
-    @model_validator(mode="after")
-    def _shapes_can_be_drawn(self) -> Self:
-        if not all(2 <= rows * columns <= 130 for rows, columns in self.shape):
-            raise ValueError("a shape should hold from 2 to 130 values")
-        return self
-
-
-class ErrorSettings(Section):
-    """The trials that say why each wrong answer was wrong."""
-
-    enabled: Annotated[bool | None, Nullable] = None
-    """Unset: on for questions, and for claims once the target `errors` has been asked for."""
-    sample: Annotated[Natural | None, Nullable] = None
-    """Right answers that get the trials too, for each model and format. Unset: a tenth of them, and at least 30."""
-    enlarge: bool = True
-    """Also ask at more pixels. It is the dearest trial, and decides no cause."""
-    stand_ins: dict[Name, Name] = {}
-    """By a log's name in `responses`, the one of `models` whose trials stand for it."""
-
-
-class RemedySettings(Section):
-    """The remedies that need only prompts, and so work for served models too."""
-
-    enabled: Annotated[bool | None, Nullable] = None
-    """Unset: off until the target `remedies` has been asked for."""
-    only: Annotated[Names | None, Nullable] = None
-    """Unset: all of strict_format, larger_image, transcribe and arithmetic."""
-
-
-class TuningSettings(Section):
-    """A LoRA that is trained on the study's own data."""
-
-    enabled: Annotated[bool | None, Nullable] = None
-    """Unset: off until the target `tuning` has been asked for."""
-    formats: Annotated[Names | None, Nullable] = None
-    """Those that get an adapter each. Unset: the formats with an image, or all where none has one."""
-    parts: Annotated[
-        Annotated[list[Literal["encoder", "projector", "decoder"]], Field(min_length=1), AfterValidator(no_repeats)]
-        | None,
-        Nullable,
-    ] = None
-    """Unset: the projector and the decoder, and the encoder where the chart is lost there."""
-    steps: Annotated[Count, Field(le=100_000)] = 400
-    """The most steps of each LoRA that is tried."""
-    batch: Annotated[Count, Field(le=1024)] = 16
-    """Rows in a step."""
-    rank: Annotated[Count, Field(le=512)] = 16
-    rate: Annotated[Annotated[Positive, Field(le=1)] | None, Nullable] = None
-    """The learning rate. Unset: by the model's width, which gives 0.00015 for a 7B model."""
-    sets: Annotated[Natural, Field(le=500)] = 100
-    """Drawn sets top each failing skill's training rows up to this many sets of four."""
-    compare: bool = False
-    """Run a second study, in tuned/, of each tuned model beside its base on the held-out groups."""
-
-
-class InterventionSettings(Section):
-    """Which causal tests and repairs run, and on how much."""
-
-    knockout: bool = False
-    patching: bool = False
-    trace: bool = False
-    """Run the counterbalanced sets with their twins' states, by layer. `heads` turns it on too."""
-    heads: bool = False
-    """Find the attention heads that carry the difference between twins."""
-    repair: bool = False
-    """Try to repair the model at prediction time, on the diagnosis's sets and on the study's own claims."""
-    window: Count = 5
-    """Layers in a knockout window."""
-    stride: Count = 2
-    """Layers between knockout windows, and between patched or traced layers."""
-    claims: Count = 64
-    """Claims to intervene on. Groups stay whole."""
-    formats: Annotated[Names | None, Nullable] = None
-    """Unset: all of the study's formats."""
 
 
 class Settings(Section):
