@@ -120,7 +120,7 @@ tuning:  # a LoRA that is trained on your own data (docs/tuning.md)
   steps: 400      # at most, for each LoRA that is tried
   batch: 16
   rank: 16
-  rate: null      # null follows the model's width, and is 0.00015 for a 7B model
+  rate: null      # null follows the model's width, and is 0.00013 for a 7B model
   sets: 100       # drawn sets top each failing skill up to this many sets of four rows
   compare: false  # a second study, in tuned/: the tuned model beside its base, on the held-out groups
 

@@ -113,7 +113,7 @@ class TuningSettings(Section):
     """Rows in a step."""
     rank: Annotated[Count, Field(le=512)] = 16
     rate: Annotated[Annotated[Positive, Field(le=1)] | None, Nullable] = None
-    """The learning rate. Unset: by the model's width, which gives 0.00015 for a 7B model."""
+    """The learning rate. Unset: by the model's width, which gives 0.00013 for a 7B model."""
     sets: Annotated[Natural, Field(le=500)] = 100
     """Drawn sets top each failing skill's training rows up to this many sets of four."""
     compare: bool = False

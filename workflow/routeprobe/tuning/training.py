@@ -15,7 +15,7 @@ from routeprobe.model.loading.load import Placement
 from routeprobe.model.reader import Reader
 from routeprobe.tuning.examples import Examples
 
-_RATE, _AT_WIDTH, _POWER = 3e-3, 64, 0.75
+_RATE, _AT_WIDTH = 1e-3, 64
 _WARM_UP, _COOL_DOWN = 0.05, 0.3
 _LONGEST_GRADIENT = 1.0
 _READ_PER_TRAINED_TOKEN = 4
@@ -23,12 +23,12 @@ _READ_PER_TRAINED_TOKEN = 4
 
 
 def rate_for(model: Any) -> float:
-    """Return the learning rate for a model of this width: 0.003 at 64, and 0.00015 at a 7B model's 3,584.
+    """Return the learning rate for a model of this width: 0.001 at 64, and 0.00013 at a 7B model's 3,584.
 
     Adam moves every weight by about the rate. To keep that a like share of a weight's size, the rate falls as the
-    width's square root; to keep a layer's output moving alike, as the width itself. This lies halfway.
+    width's square root. At three times this, a model that starts at chance learns to ignore its input and stays there.
     """
-    return float(_RATE * (_AT_WIDTH / model.config.get_text_config().hidden_size) ** _POWER)
+    return float(_RATE * (_AT_WIDTH / model.config.get_text_config().hidden_size) ** 0.5)
 
 
 def share_of_rate(step: int, steps: int) -> float:
