@@ -54,6 +54,9 @@ def relabel(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
     yield f"a label, an id and every group's name changed: {_after_change(bench.scratch / 'relabel', claims)}"
     claims = random.Random(0).sample(claim_records(count), count)
     yield f"the rows in another order: {_after_change(bench.scratch / 'reorder', claims)}"
+    claims = claim_records(count + 4)
+    claims = claims[-4:] + claims[:-4]
+    yield f"a group of four claims added at the top: {_after_change(bench.scratch / 'added', claims, count)}"
 
 
 def new_tokens(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
@@ -85,8 +88,9 @@ def _finished(scratch: Path, count: int) -> Work:
     return _run(scratch / f"finished-{count}", claim_records(count))
 
 
-def _after_change(output: Path, claims: Records, **settings: Any) -> str:
-    finished = _finished(output.parent, len(claims))
+def _after_change(output: Path, claims: Records, count: int = 0, **settings: Any) -> str:
+    """`count` is the number of claims before the change, if that differs."""
+    finished = _finished(output.parent, count or len(claims))
     changed = _run(shutil.copytree(finished.output, output), claims, **settings)
     # The charts are not the model's work, so neither run draws them again.
     from_nothing = output.with_name(f"{output.name}-fresh")

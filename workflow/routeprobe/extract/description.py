@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import routeprobe
+from routeprobe.config.conditions import Role
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
@@ -62,4 +63,4 @@ def provenance(run: Run, hardware: str, answer_prefix: str) -> dict[str, Any]:
         "hardware": hardware,
         "routeprobe_version": routeprobe.__version__,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-    }
+    } | ({"deal": json.dumps(run.deal)} if run.condition.role is Role.MISMATCHED else {})

@@ -1,7 +1,7 @@
 """A model run makes one HDF5 file. Its fingerprint holds hashes of all that decides the numbers, and nothing else."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,8 @@ class Run(BaseModel):
     """The intervention's settings that decide its numbers."""
     chosen_by: "Run | None" = None
     """The run on the study's questions whose wrong answers decide whether these sets are needed."""
+    deal: dict[str, float] | None = None
+    """The `Deal` of its mismatched evidence, or None to deal by rows, as an intervention chooses its claims too."""
     planned: Fingerprint = {}
     key: str = ""
 
@@ -149,7 +151,10 @@ class Run(BaseModel):
         claims, settings = self.claims(dataset), self.settings
         if self.condition.shape:
             return [set_prompts(dataset, claims, *shown, settings) for shown in self.shown]
-        return [build_prompts(dataset, claims, *shown, settings.dataset, settings.answers) for shown in self.shown]
+        return [
+            build_prompts(dataset, claims, *shown, settings.dataset, settings.answers, self.deal)
+            for shown in self.shown
+        ]
 
     def fingerprint(self, dataset: Dataset | None) -> Fingerprint:
         """The parts of the fingerprint that can be known here. A laptop has no weights, and a first run no data."""
@@ -163,7 +168,7 @@ class Run(BaseModel):
             parts |= back_patching_part(self.entry.checkpoint, Path(self.settings.output, self.fetched))
         if dataset is not None:
             prompts = [prompt for shown in self.prompts(dataset) for prompt in shown]
-            parts["prompts"] = digest([prompt.recorded for prompt in prompts])
+            parts["prompts"] = prompts_part(prompts)
             if self.entry.is_served:
                 parts[COMPLETE] = "yes"
             if self.settings.diagnosis.add_image_states and self.keeps_image_states(dataset):
@@ -212,6 +217,11 @@ class Run(BaseModel):
         is_limited = self.is_on_sets or (self.intervention and not self.condition.shape)
         limit = self.settings.interventions.claims if is_limited else None
         return [name, [template for _, template in self.shown], limit]
+
+
+def prompts_part(prompts: Sequence[Prompt]) -> str:
+    """What a fingerprint holds of the prompts."""
+    return digest([prompt.recorded for prompt in prompts])
 
 
 def checkpoint_part(entry: ModelSettings) -> str:

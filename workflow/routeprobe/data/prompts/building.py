@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from routeprobe.answers.kind import AnswerKind, AnswerSettings
 from routeprobe.config.conditions import CHART_FORMATS, TABLE, Condition, Role
 from routeprobe.config.settings import DatasetSettings
 from routeprobe.data.prompts.foils import foil_in
-from routeprobe.data.prompts.mismatch import mismatched_sources
+from routeprobe.data.prompts.mismatch import Deal, deal_by_rows, mismatched_sources
 from routeprobe.data.prompts.table_text import benchmark_table_text, table_text
 from routeprobe.data.prompts.templates import PLACEHOLDER, Template
 from routeprobe.data.records import Claim, Dataset
@@ -58,13 +59,15 @@ def build_prompts(
     template: Template,
     settings: DatasetSettings,
     kind: AnswerSettings,
+    deal: Deal | None = MappingProxyType({}),
 ) -> list[Prompt]:
-    """A prompt for each claim or question under the condition."""
+    """A prompt for each claim or question under the condition. With no `deal`, evidence is mismatched by rows."""
     if not isinstance(kind, AnswerKind):
         return [_question_prompt(question, condition, template) for question in claims]
     sources = claims
     if condition.role is Role.MISMATCHED and condition.format:
-        sources = mismatched_sources(claims, condition.format, settings.seed)
+        deal = deal_by_rows(claims, condition.format, settings.seed) if deal is None else deal
+        sources = mismatched_sources(claims, condition.format, settings.seed, deal)
     return [
         Prompt(
             claim.id,

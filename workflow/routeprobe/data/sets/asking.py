@@ -26,8 +26,8 @@ def set_prompts(
 ) -> list[Prompt]:
     """Return the prompts of a drawn set's claims, in the format's own template. Each label is 0 or 1."""
     if not settings.asks_questions:
-        return build_prompts(dataset, claims, condition, template, settings.dataset, settings.answers)
+        return build_prompts(dataset, claims, condition, template, settings.dataset, settings.answers, deal=None)
     questions = [claim.model_copy(update={"claim": claim.claim + _AS_QUESTION}) for claim in claims]
-    prompts = build_prompts(dataset, questions, condition, template, settings.dataset, set_answers(settings))
+    prompts = build_prompts(dataset, questions, condition, template, settings.dataset, set_answers(settings), deal=None)
     # Every margin is that of yes against no, whichever is right, as a claim's is.
     return [prompt._replace(answer=YES, foil=NO) for prompt in prompts]
