@@ -39,7 +39,7 @@ def test_a_new_table_and_a_new_intervention_are_one_file_each(study):
     package = study / "workflow/routeprobe"
     for block in blocks(ROOT / "docs/development.md", "python")[:2]:
         (package / block.split()[1]).write_text(block)
-    settings = package / "config/settings.py"
+    settings = package / "config/methods.py"
     settings.write_text(settings.read_text().replace("    knockout:", "    skip_last: bool = False\n    knockout:"))
     change(study, interventions={"skip_last": True}, formats=["table"], controls={"enabled": False})
     real_run(study, "my results/tables/prompt_lengths.md", "my results/tables/skip_last.csv")

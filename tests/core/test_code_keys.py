@@ -93,6 +93,7 @@ def test_modules_that_are_found_by_being_there_count_for_those_who_look(package,
     ("module", "changed"),
     [
         ("config/settings.py", set()),
+        ("config/methods.py", set()),
         ("answers/prose.py", set()),
         ("__init__.py", set()),
         ("stats/logistic/solver.py", {ProbeLayers}),

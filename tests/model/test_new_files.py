@@ -133,7 +133,7 @@ for path in (Path("routeprobe", name) for name in sys.argv[1:]):
     path.write_text(path.read_text() + "EDITED = True\\n")
     print(*(name for name, identity in identities().items() if identity != before[name]))
 """
-    shipped = ["config/settings.py", "outputs/kinds.py", "analyses/diagnosis/claims.py"]
+    shipped = ["config/methods.py", "outputs/kinds.py", "analyses/diagnosis/claims.py"]
     edited = [own, "causal/my_helper.py", method, *shipped]
     done = subprocess.run([sys.executable, "-c", program, *edited], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.splitlines() == ["skip_last", "skip_last", "repair", "", "", ""], done.stderr
