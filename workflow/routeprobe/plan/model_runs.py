@@ -18,6 +18,7 @@ from routeprobe.data.own_sets import own_sets
 from routeprobe.data.prompts.mismatch import can_mismatch
 from routeprobe.data.prompts.templates import load_template
 from routeprobe.data.records import Dataset
+from routeprobe.plan.deals import Deals
 from routeprobe.store.keyed import content_key
 from routeprobe.store.runs import Run, deciding_parts, matches, recorded_fingerprint
 from routeprobe.store.saved_work import find_saved, saved_name
@@ -43,6 +44,7 @@ class ModelRuns:
     ) -> None:
         """`questions` is the dataset of a study of questions, or else the one that was last prepared for it."""
         self._dataset, self._questions = dataset, questions
+        self._deals = Deals(Path(variants[MAIN].output), dataset)
         self._distinct: dict[str, PlannedRun] = {}
         self._extractions: dict[tuple[str, str, str], Run] = {}
         """By variant, model and condition."""
@@ -123,6 +125,8 @@ class ModelRuns:
         )
         if condition.shape and condition.format and settings.chooses_skills:
             run.chosen_by = self._extractions[variant, model, condition.format.name]
+        if condition.role is Role.MISMATCHED:
+            run.deal = self._deals.of(run)
         run.planned = run.fingerprint(self._dataset) | run.choice
         identity = digest([str(run.saved_folder), deciding_parts(run.planned)])
         if identity not in self._distinct:
