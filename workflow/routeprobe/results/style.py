@@ -156,7 +156,9 @@ class Style:
     def save(self, figure: Figure) -> tuple[bytes, bytes]:
         """Return the figure as PDF and as PNG."""
         pdf, png = io.BytesIO(), io.BytesIO()
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)  # With any engine, even "none", each saving would draw the figure twice.
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        figure.set_layout_engine("none")  # The layout is already worked out.
         figure.savefig(png, format="png")
         return pdf.getvalue(), png.getvalue()

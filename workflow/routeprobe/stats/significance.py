@@ -14,12 +14,11 @@ def not_made(*reasons: str) -> dict[str, str]:
 
 def holm(p_values: ArrayLike) -> np.ndarray:
     """Return Holm's adjusted p-values, in the shape given. Tests that could not be made stay NaN, and don't count."""
-    from statsmodels.stats.multitest import multipletests
-
+    # statsmodels would collect all of the process's garbage at each call.
     adjusted = np.array(p_values, dtype=float)
-    made = ~np.isnan(adjusted)
-    if made.any():
-        adjusted[made] = multipletests(adjusted[made], method="holm")[1]
+    count = np.count_nonzero(~np.isnan(adjusted))
+    rising = np.argsort(adjusted, axis=None)[:count]
+    adjusted.flat[rising] = np.maximum.accumulate(adjusted.flat[rising] * np.arange(count, 0, -1)).clip(max=1)
     return adjusted
 
 

@@ -18,6 +18,8 @@ from routeprobe.store.made_with import MADE_WITH, row_records, sum_up_rows
 from routeprobe.store.thinking import fill_unthinking_rows
 
 FORMAT_VERSION = 1
+_KEPT_VALUES = 2000
+"""A view keeps the datasets that have no more values than this, as opening the file costs more than reading them."""
 Measurements = dict[str, np.ndarray]
 """By dataset name, an array with a row per claim."""
 MeasuredRows = Iterator[tuple[list[int], Measurements]]
@@ -151,6 +153,7 @@ class ClaimsView:
             self.attributes: dict[str, Any] = dict(file.attrs)
             self.poolings: list[str] = list(file.get("hidden", []))
             paired = file["paired"][:]
+        self._small: dict[str, np.ndarray] = {}
         self._rows = np.flatnonzero(paired) if paired_only else np.arange(len(paired))
         self.labels, self.groups = self.read("label"), self.read("group")
 
@@ -171,9 +174,12 @@ class ClaimsView:
 
     def read(self, name: str) -> np.ndarray:
         """A dataset's values for this view's claims, which are its last axis."""
-        with open_activations(self.path) as file:
-            dataset = file[name]
-            values: np.ndarray = (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[...]
+        if (values := self._small.get(name)) is None:
+            with open_activations(self.path) as file:
+                dataset = file[name]
+                values = (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[...]
+            if values.size <= _KEPT_VALUES:
+                self._small[name] = values
         return values[..., self._rows]
 
     def states(self, pooling: str, layer: int) -> np.ndarray:
