@@ -2,7 +2,9 @@ import json
 import os
 import re
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import warm_snakemake
@@ -40,6 +42,8 @@ collect_rarely()
 ROOT = Path(__file__).parents[1]
 SCITAB = ROOT.parent / "shared/data/scitab/sci_tab.json"
 needs_scitab = pytest.mark.skipif(not SCITAB.exists(), reason="SciTab is not in ../shared/data/scitab")
+SHORT_PROMPTS = {path.stem: str(path) for path in sorted((ROOT / "tests/prompts").glob("*.txt"))}
+"""The setting `prompts` for claims. A tiny model reads a token for each byte, so these save most of its work."""
 PATTERNS = {
     "link_activations": layout.ACTIVATIONS,
     "link_intervention": layout.INTERVENTIONS,
@@ -126,6 +130,18 @@ def results_of(config):
 def table_of(results, name):
     outputs = (one for one in all_outputs() if one.section.is_on_questions == results.settings.asks_questions)
     return results.table(next(one for one in outputs if one.name == name and hasattr(one, "rows")).rows)
+
+
+@contextmanager
+def blank_figures():
+    """Each figure is made and laid out, but its files are empty. Writing them is most of what a report costs."""
+
+    def laid_out(style, figure):
+        figure.draw_without_rendering()
+        return b"", b""
+
+    with mock.patch("routeprobe.results.style.Style.save", laid_out):
+        yield
 
 
 def write_report(config):

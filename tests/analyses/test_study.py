@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from functools import cache
 from html.parser import HTMLParser
 
 import h5py
@@ -12,6 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    SHORT_PROMPTS,
+    blank_figures,
     custom,
     inline_claims,
     read_all,
@@ -60,6 +63,7 @@ def config(tmp_path_factory, tiny):
         folder / "out",
         dataset=custom(folder / "claims.json", claims),
         models=MODELS,
+        prompts=SHORT_PROMPTS,
         model_registry={name: {"checkpoint": str(tiny(family)), "layers": 4, "gpus": 0} for name, family in entries},
         interventions={"knockout": True, "patching": True, "window": 2, "claims": 16},
     )
@@ -122,6 +126,7 @@ def test_probe_layers_equal_scikit_learn(study):
         assert row["macro_f1"] == pytest.approx(f1_score(y, predicted, average="macro"))
 
 
+@cache
 def controlled_scores(study, condition, pooling):
     """scikit-learn's nested cross-validation. Where layers tie, the table's choice is followed."""
     data = stored(study, condition)
@@ -443,7 +448,8 @@ def test_published_figures_stand_only_beside_the_papers_model_and_data(study):
     ids=["one group", "no table or controls", "one constant layer"],
 )
 def test_a_partial_study_gives_the_outputs_that_apply(changes, absent, tiny, tmp_path):
-    study = run_study(tiny_config(tiny("internvl"), tmp_path, **changes))
+    with blank_figures():
+        study = run_study(tiny_config(tiny("internvl"), tmp_path, prompts=SHORT_PROMPTS, **changes))
     written = {path.stem for path in tmp_path.glob("tables/*.csv")}
     assert {"last_token_probes", "mcnemar", "logit_lens"} <= written
     assert not absent & written
