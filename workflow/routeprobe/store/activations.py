@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from routeprobe.store.thinking import fill_unthinking_rows
 FORMAT_VERSION = 1
 _KEPT_VALUES = 2000
 """A view keeps the datasets that have no more values than this, as opening the file costs more than reading them."""
+ROWS_AT_ONCE = 32
+"""So many rows are copied together. One at a time is slow, and all of them may not fit in memory."""
 Measurements = dict[str, np.ndarray]
 """By dataset name, an array with a row per claim."""
 MeasuredRows = Iterator[tuple[list[int], Measurements]]
@@ -107,6 +110,8 @@ def as_attributes(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndarray, claim_count: int) -> None:
+    if len(rows) != len(values):
+        raise ValueError(f"{name} has {len(values)} values for {len(rows)} rows")
     is_text = values.dtype.kind == "U"
     if name not in file:
         # Layers come first and storage is contiguous, so one layer is one read.
@@ -114,23 +119,47 @@ def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndar
         # A claim that is taken from a file of an earlier release may lack a measure.
         unknown = np.nan if values.dtype.kind == "f" else None
         file.create_dataset(name, shape, h5py.string_dtype() if is_text else values.dtype, fillvalue=unknown)
+    if is_text:
+        values = np.array([text.replace("\0", "\ufffd") for text in values.tolist()], object)
     dataset = file[name]
-    for row, value in zip(rows, values, strict=True):
+    for own, stored in _runs(rows):
         if values.ndim > 1:
-            dataset[:, row] = value
+            dataset[:, stored] = values[own].swapaxes(0, 1)
         else:
-            dataset[row] = str(value).replace("\0", "\ufffd") if is_text else value
+            dataset[stored] = values[own]
+
+
+def _runs(rows: Sequence[int] | np.ndarray) -> list[tuple[slice, slice]]:
+    """Each run of neighbouring rows, which is one read or write: its place in `rows`, and its place in the file."""
+    starts = [place for place, is_next in enumerate(np.diff(rows, prepend=-2) == 1) if not is_next]
+    return [(slice(start, end), slice(rows[start], rows[end - 1] + 1)) for start, end in pairwise([*starts, len(rows)])]
+
+
+def in_batches(rows: Iterable[Mapping[str, Any]]) -> MeasuredRows:
+    """The values of each of a file's rows in turn, as batches for `write_activations`."""
+    for (_, names), numbered in groupby(enumerate(rows), lambda one: (one[0] // ROWS_AT_ONCE, list(one[1]))):
+        batch = dict(numbered)
+        yield list(batch), {name: np.array([values[name] for values in batch.values()]) for name in names}
 
 
 def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measurements:
-    """One claim's datasets whose names start with one of the prefixes, as a batch for `write_activations`."""
-    found = {}
+    """What `read_rows` gives for one claim."""
+    return read_rows(file, [row], prefixes)
+
+
+def read_rows(file: h5py.File, rows: Sequence[int], prefixes: tuple[str, ...]) -> Measurements:
+    """These claims' datasets whose names start with one of the prefixes, as a batch for `write_activations`."""
+    found, runs = {}, [run for _, run in _runs(rows)]
     # The images are not by row, and there may be as many of them as there are rows.
     for item in (file[name] for name in file if name != "evidence"):
         for stored in item.values() if isinstance(item, h5py.Group) else [item]:
-            if (name := stored.name.lstrip("/")).startswith(prefixes):
-                dataset = stored.asstr() if h5py.check_string_dtype(stored.dtype) else stored
-                found[name] = np.array([dataset[:, row] if stored.ndim > 1 else dataset[row]])
+            if not (name := stored.name.lstrip("/")).startswith(prefixes):
+                continue
+            if h5py.check_string_dtype(stored.dtype):
+                found[name] = np.array([text for run in runs for text in stored.asstr()[run]])
+            else:
+                parts = [stored[:, run].swapaxes(0, 1) if stored.ndim > 1 else stored[run] for run in runs]
+                found[name] = np.concatenate(parts)
     return found
 
 
@@ -185,7 +214,10 @@ class ClaimsView:
     def states(self, pooling: str, layer: int) -> np.ndarray:
         """One layer's pooled states, as (claims, width). They are checked to be finite."""
         with open_activations(self.path) as file:
-            states: np.ndarray = file[f"hidden/{pooling}"][layer][self._rows]
+            dataset = file[f"hidden/{pooling}"]
+            states = np.empty((len(self._rows), dataset.shape[2]), dataset.dtype)
+            for own, stored in _runs(self._rows):
+                states[own] = dataset[layer, stored]
         if not np.isfinite(states).all():
             raise InputError(f"{self.path} holds a non-finite activation at layer {layer} of hidden/{pooling}")
         return states
