@@ -1,5 +1,6 @@
 """What a whole study of a tiny model costs, where nearly all of the time is the workflow's own."""
 
+import compileall
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from statistics import median
 import pandas as pd
 
 from benchmarks.harness import Bench, require, snakemake, timed
+from routeprobe.core.files import PACKAGE
 
 CLAIMS = 160
 _IMPORT = [sys.executable, "-c", "from transformers import Qwen2_5_VLForConditionalGeneration"]
@@ -30,6 +32,7 @@ def small_study(bench: Bench) -> Iterator[str]:
         "generation": {"max_new_tokens": 3},
         "diagnosis": {"sets": 2},
     }
+    compileall.compile_dir(PACKAGE, quiet=1)  # As an install does, and has done for Transformers.
     before = timed(subprocess.check_call, _IMPORT)[1].cpu
     printed, study = timed(snakemake, config, folder, "--max-threads=1")
     imported = median([before, *(timed(subprocess.check_call, _IMPORT)[1].cpu for _ in range(2))])

@@ -14,9 +14,10 @@ from routeprobe.core.errors import InputError
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.self_check import require_faithful
 from routeprobe.model.families import is_tested
-from routeprobe.model.loading.checkpoints import Checkpoint, locate, open_checkpoint, outline
+from routeprobe.model.loading.checkpoints import Checkpoint, open_checkpoint, outline
+from routeprobe.model.loading.files import locate, weight_files
 from routeprobe.model.loading.load import Placement, choose_placement, load_model
-from routeprobe.model.loading.weights import quantisation, weight_files
+from routeprobe.model.loading.weights import quantisation
 from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import PromptEncoder
 

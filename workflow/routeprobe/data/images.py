@@ -54,4 +54,6 @@ def decode_image(content: bytes, name: str) -> "Image":
         image = image.convert("RGBA")
     except (OSError, SyntaxError) as error:
         raise InputError(f"{name} is damaged: {error}") from None
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    if image.getchannel("A").getextrema() != (255, 255):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    return image.convert("RGB")

@@ -21,10 +21,11 @@ from routeprobe.job.client import STARTED
 from routeprobe.job.launch import ONE_THREAD
 from routeprobe.job.running import read_step, run_job
 
+_ANALYSE = "routeprobe.report.analyse:Analyse"
 # What a kind of task imports only as it runs.
 _IMPORTED_LATE = {
     "routeprobe.data.prepare:Prepare": ["pandas", "routeprobe.data.charts.draw"],
-    "routeprobe.report.analyse:Analyse": [
+    _ANALYSE: [
         "routeprobe.results.style",
         "matplotlib.backends.backend_agg",
         "matplotlib.backends.backend_pdf",
@@ -65,8 +66,11 @@ def _can_run(request: dict[str, Any]) -> bool:
 
 
 def _import_for(arguments: list[str]) -> None:
-    for module in _IMPORTED_LATE.get(name_of(read_step(*arguments).task), []):
+    task = name_of(read_step(*arguments).task)
+    for module in _IMPORTED_LATE.get(task, []):
         import_module(module)
+    if task == _ANALYSE:
+        import_module("routeprobe.analyses").all_outputs()
     gc.freeze()  # A collection in the fork would copy every page that it visits.
 
 

@@ -74,7 +74,12 @@ def _mask(**arguments: Any) -> Tensor | None:
         return sdpa_mask(**arguments)
     rows, head, keys = (torch.arange(size, device=places.device) for size in (len(places), 1, arguments["kv_length"]))
     # The model's own rule decides, so a sliding window counts from each row's place.
-    return arguments["mask_function"](rows[:, None, None, None], head, places[:, None, :, None], keys)
+    mask: Tensor = arguments["mask_function"](rows[:, None, None, None], head, places[:, None, :, None], keys)
+    if not mask.is_cpu:
+        return mask
+    # SDPA would make it additive in each layer, which on a CPU takes as long as a narrow model's attention.
+    zero = torch.zeros((), dtype=arguments["dtype"])
+    return torch.where(mask, zero, torch.finfo(zero.dtype).min)
 
 
 AttentionInterface.register(IMPLEMENTATION, _attend)

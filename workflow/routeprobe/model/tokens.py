@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from copy import copy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,10 +16,12 @@ from routeprobe.answers.binary import BINARY
 from routeprobe.answers.kind import AnswerKind, AnswerSettings
 from routeprobe.answers.thinking import closing_ends, is_think_tag
 from routeprobe.core.errors import InputError
-from routeprobe.data.images import decode_image
+from routeprobe.data.image_files import DRAWN_PREFIX
+from routeprobe.data.images import decode_image, open_header
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.model.chat import ChatTemplate
 from routeprobe.model.forced import ForcedAnswer
+from routeprobe.model.loading.processors import remembering_pixels
 
 _WORD_JOINER = "\u2060"
 _MARK = uuid.uuid4().hex
@@ -55,7 +58,7 @@ class PromptEncoder:
         kind: AnswerSettings = BINARY,
         thinking: bool | None = None,
     ) -> None:
-        self._processor, self.tokenizer = processor, processor.tokenizer
+        self._processor, self.tokenizer = remembering_pixels(processor), processor.tokenizer
         self.image_token_id = image_token_id
         self._image_options, self._images = image_options, images
         self._scale = 1.0
@@ -80,6 +83,11 @@ class PromptEncoder:
         self._forced_by_texts: dict[tuple[str, str], ForcedAnswer] = {}
         self._added_by_sizes: dict[tuple[tuple[int, int], ...], int] = {}
         self._added_by_images: dict[tuple[str, ...], int] = {(): 0}
+        self._plain_lengths: dict[tuple[object, ...], int] = {}
+        # Prompts come in the order of their images.
+        self._decoded = lru_cache(maxsize=2)(
+            lambda name: decode_image((images / name).read_bytes(), str(images / name))
+        )
 
     def encode(self, prompt: Prompt) -> Encoded:
         """Return the prompt's tokens and pixels."""
@@ -154,18 +162,26 @@ class PromptEncoder:
         by_sizes, by_images = self._added_by_sizes, self._added_by_images
         lengths = []
         for prompt in prompts:
-            text = self.text(prompt)
-            plain = len(self._tokenize(text)["input_ids"])
+            if (shown := (prompt.system, prompt.parts, len(prompt.images))) not in self._plain_lengths:
+                self._plain_lengths[shown] = len(self._tokenize(self.text(prompt))["input_ids"])
+            plain = self._plain_lengths[shown]
             if prompt.images not in by_images:
-                images = list(map(self._open, prompt.images))
-                if (sizes := tuple(image.size for image in images)) not in by_sizes:
-                    by_sizes[sizes] = self._process(prompt, text, images)["input_ids"].shape[1] - plain
+                if (sizes := tuple(map(self._size, prompt.images))) not in by_sizes:
+                    inputs = self._process(prompt, self.text(prompt), list(map(self._open, prompt.images)))
+                    by_sizes[sizes] = inputs["input_ids"].shape[1] - plain
                 by_images[prompt.images] = by_sizes[sizes]
             lengths.append(plain + by_images[prompt.images])
         return lengths
 
+    def _size(self, name: str) -> tuple[int, int]:
+        """Before any enlarging. Only a user's image can be stored on its side, which its header need not say."""
+        path = self._images / name
+        return (
+            open_header(path.read_bytes(), str(path)) if name.startswith(DRAWN_PREFIX) else self._decoded(name)
+        ).size
+
     def _open(self, name: str) -> Image:
-        image = decode_image((self._images / name).read_bytes(), str(self._images / name))
+        image = self._decoded(name)
         size = round(self._scale * image.width), round(self._scale * image.height)
         return image if size == image.size else image.resize(size)
 

@@ -26,14 +26,15 @@ def find_profile(name: str) -> str:
 def given_resources() -> Resources:
     """The resources that the command line and its profiles set."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--profile", action="append")
-    parser.add_argument("--workflow-profile", default="default")
     for section in _SECTIONS:
         parser.add_argument(f"--{section}", dest="resources", nargs="*", action="extend", default=[])
     options, _ = parser.parse_known_args()
-    names = [*(options.profile or [os.environ.get("SNAKEMAKE_PROFILE")]), options.workflow_profile]
-    files = [file for name in filter(None, names) for file in _profile_files(name)[:1]]
-    return [*_pairs(options.resources), *(pair for file in files for pair in profile_resources(file))]
+    return [*_pairs(options.resources), *(pair for file in _given_profiles() for pair in profile_resources(file))]
+
+
+def may_submit() -> bool:
+    """Whether the command line or a profile names an executor, which can send jobs to other machines."""
+    return _has("-e.*|--exe.*") or any("executor" in read_text(file) for file in _given_profiles())
 
 
 def profile_resources(path: Path) -> Resources:
@@ -67,6 +68,15 @@ def names_a_file_in(folder: str) -> bool:
 
 def _has(pattern: str) -> bool:
     return any(re.fullmatch(pattern, argument) for argument in sys.argv[1:])
+
+
+def _given_profiles() -> list[Path]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--profile", action="append")
+    parser.add_argument("--workflow-profile", default="default")
+    options, _ = parser.parse_known_args()
+    names = [*(options.profile or [os.environ.get("SNAKEMAKE_PROFILE")]), options.workflow_profile]
+    return [file for name in filter(None, names) for file in _profile_files(name)[:1]]
 
 
 def _profile_files(name: str) -> list[Path]:

@@ -17,7 +17,6 @@ from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FuncFormatter, SymmetricalLogLocator
-from scipy.optimize import isotonic_regression
 
 from routeprobe.data.charts.spec import ChartSpec
 
@@ -50,7 +49,9 @@ def chart_png(spec: ChartSpec, format: str) -> bytes:
     content = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]):
         figure = chart_figure(spec, format)
-        figure.savefig(content, format="png", bbox_inches="tight", pad_inches=PADDING, metadata={"Software": None})
+        # With bbox_inches="tight", Matplotlib would draw it once more to measure it.
+        crop = figure.get_tightbbox(_ruler()).padded(PADDING)
+        figure.savefig(content, format="png", bbox_inches=crop, metadata={"Software": None})
     return content.getvalue()
 
 
@@ -70,8 +71,14 @@ def artist_id(kind: str, series: int, category: int | None = None) -> str:
 
 
 @cache
+def _ruler() -> RendererAgg:
+    """The one renderer that measures text, as Matplotlib remembers the sizes for each."""
+    return RendererAgg(1, 1, DPI)
+
+
+@cache
 def _width(text: str) -> float:
-    renderer, font = RendererAgg(1, 1, DPI), FontProperties(family="DejaVu Sans", size=FONT_SIZE)
+    renderer, font = _ruler(), FontProperties(family="DejaVu Sans", size=FONT_SIZE)
     return max(renderer.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n"))
 
 
@@ -206,6 +213,8 @@ def _lines(spec: ChartSpec) -> Axes:
 
 def _stacked(axes: Axes, ascending: np.ndarray) -> np.ndarray:
     """Heights for labels: each as near its value as it can be without touching the next."""
+    from scipy.optimize import isotonic_regression  # It takes as long to import as Matplotlib.
+
     if not ascending.size:
         return ascending
     pixels = axes.transData.transform(np.column_stack([np.zeros_like(ascending), ascending]))

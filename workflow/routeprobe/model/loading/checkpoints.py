@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import torch
 from accelerate import init_empty_weights
 from huggingface_hub import snapshot_download
-from huggingface_hub.errors import GatedRepoError
 from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForImageTextToText
 
 from routeprobe.config.checkpoint import is_hub_name, read_checkpoint_config, require_layer_count
 from routeprobe.config.models import ModelSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.families import require_measurable
+from routeprobe.model.loading.files import download, weight_files
+from routeprobe.model.loading.files import locate as locate
 from routeprobe.model.loading.processors import has_tokenizer, read_processor, take_adapters_parts
-from routeprobe.model.loading.weights import quantisation, require_quantiser, require_sound_weights, weight_files
-
-_SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
+from routeprobe.model.loading.weights import quantisation, require_quantiser, require_sound_weights
 
 
 class Checkpoint(NamedTuple):
@@ -36,16 +35,11 @@ def fetch_weights(name: str, model: ModelSettings) -> Path:
     folder = locate(name, model)
     checkpoint = open_checkpoint(name, model, folder)
     if is_hub_name(model.checkpoint):
-        folder = _download(name, model, folder.name, ["*.safetensors"])
+        folder = download(name, model, folder.name, ["*.safetensors"])
         if not any(folder.glob("*.safetensors")):
-            folder = _download(name, model, folder.name, ["pytorch_model*.bin"])
+            folder = download(name, model, folder.name, ["pytorch_model*.bin"])
     require_sound_weights(name, folder, checkpoint.config, checkpoint.adapter)
     return folder
-
-
-def locate(name: str, model: ModelSettings) -> Path:
-    """The folder with the model's configuration and processor."""
-    return Path(model.checkpoint) if Path(model.checkpoint).is_dir() else _download(name, model, model.revision, [])
 
 
 def open_checkpoint(name: str, model: ModelSettings, folder: Path) -> Checkpoint:
@@ -108,22 +102,3 @@ def quantised_bytes(name: str, checkpoint: Checkpoint, hub_name: str | None = No
             hub_name, revision=checkpoint.folder.name, allow_patterns="*.safetensors", dry_run=True
         )
     return sum(file.file_size or 0 for file in listed)
-
-
-def _download(name: str, model: ModelSettings, revision: str | None, weights: list[str]) -> Path:
-    try:
-        folder = snapshot_download(
-            model.checkpoint, revision=revision, allow_patterns=_SMALL_FILES + weights, ignore_patterns=["*/*"]
-        )
-    except Exception as error:  # The hub client's errors share no base class.
-        if any(isinstance(cause, GatedRepoError) for cause in (error, error.__cause__)):
-            raise InputError(
-                f"{name}: {model.checkpoint} is gated. Accept its licence on its page at huggingface.co, "
-                "then log in on this machine with `hf auth login`."
-            ) from None
-        raise InputError(
-            f"{name}: {model.checkpoint} is not a folder, and could not be downloaded: {str(error).splitlines()[0]}\n"
-            f"  Fetch it by hand (hf download {model.checkpoint} --local-dir FOLDER), "
-            f"and set model_registry.{name}.checkpoint to the folder."
-        ) from None
-    return Path(folder)

@@ -1,29 +1,20 @@
 """Open a checkpoint's weights, and refuse those that would kill a job or give wrong numbers."""
 
 import copy
-import json
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
 from transformers import AutoModelForImageTextToText
 from transformers.quantizers import AutoHfQuantizer
 
 from routeprobe.core.errors import InputError
-from routeprobe.core.files import read_text
 from routeprobe.model.loading.adapters import add_adapter
-
-_FIRST_FILES = [
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-]
+from routeprobe.model.loading.files import require_whole_files
 
 
 def read_weights(name: str, folder: Path, adapter: Path | None, **options: Any) -> Any:
     """The model in `folder`, with its adapter. `options` go to `from_pretrained`."""
-    _require_whole_files(name, folder)
+    require_whole_files(name, folder)
     try:
         model, loaded = AutoModelForImageTextToText.from_pretrained(
             folder,
@@ -55,7 +46,7 @@ def require_sound_weights(name: str, folder: Path, config: Any, adapter: Path | 
     if quantisation(config) is None:
         read_weights(name, folder, adapter, device_map="meta")
     else:
-        _require_whole_files(name, folder)  # A quantiser may need the GPU that a login node lacks.
+        require_whole_files(name, folder)  # A quantiser may need the GPU that a login node lacks.
 
 
 def require_quantiser(name: str, config: Any) -> None:
@@ -78,30 +69,3 @@ def quantisation(config: Any) -> dict[str, Any] | None:
     return getattr(config, "quantization_config", None) or getattr(
         config.get_text_config(), "quantization_config", None
     )
-
-
-def _require_whole_files(name: str, folder: Path) -> None:
-    if not (shards := weight_files(name, folder)):
-        raise InputError(f"{name}: {folder} holds no weights: it has no {_FIRST_FILES[0]}, and no index of shards")
-    for shard in shards:
-        if not shard.exists():
-            raise InputError(f"{name}: the shard {shard} is missing. Copy or download the checkpoint again.")
-        if shard.suffix == ".safetensors":
-            try:
-                safe_open(shard, "pt")
-            except SafetensorError:
-                raise InputError(f"{name}: {shard} is truncated or damaged. Copy or download it again.") from None
-
-
-def weight_files(name: str, folder: Path) -> list[Path]:
-    """The files that hold a checkpoint's weights. Those that its index names may be absent."""
-    first = next((folder / file for file in _FIRST_FILES if (folder / file).exists()), None)
-    if first is None:
-        return []
-    if first.suffix != ".json":
-        return [first]
-    text = read_text(first)
-    try:
-        return [first.parent / file for file in sorted(set(json.loads(text)["weight_map"].values()))]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{name}: the index {first} is damaged. Copy or download it again.") from None
