@@ -14,7 +14,8 @@ COUNTS = """async (links) => {
 
 def write_outputs(results, folder, outputs):
     for output in outputs:
-        for path, content in output.make(results).files.items():
+        made = output.make(results)
+        for path, content in (*made.files.items(), *made.folder):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(content)
     return folder

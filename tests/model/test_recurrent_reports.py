@@ -38,4 +38,4 @@ def test_the_attention_tables_leave_them_out_and_say_so(claims):
 
 
 def test_the_heat_map_has_the_other_layers(claims):
-    assert heat_maps(claims, range(1))[0]["mass"] == [None, 0.2, None, 0.4, None]
+    assert next(heat_maps(claims, range(1)))["mass"] == [None, 0.2, None, 0.4, None]

@@ -21,10 +21,15 @@ def write_members(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
             archive.writestr(name, content)
 
 
-def read_files(path: Path) -> dict[str, bytes]:
-    """An archive's contents, by name."""
+def read_files(path: Path, *starts: str) -> dict[str, bytes]:
+    """An archive's contents, by name. With `starts`, only those whose names start with one of them."""
+    return dict(read_members(path, *starts))
+
+
+def read_members(path: Path, *starts: str) -> Iterator[tuple[str, bytes]]:
+    """Yield the same as names and contents, of which only one is in memory at a time."""
     with removed_if_damaged(path), zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+        yield from ((name, archive.read(name)) for name in archive.namelist() if name.startswith(starts or ""))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ The state before the answer depends on the response, and so is only ever taken f
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,14 @@ from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest
 from routeprobe.data.image_files import DRAWN_PREFIX
 from routeprobe.store import thinking
-from routeprobe.store.activations import MeasuredRows, Measurements, have_same_weights, open_activations, read_row
+from routeprobe.store.activations import (
+    ROWS_AT_ONCE,
+    MeasuredRows,
+    Measurements,
+    have_same_weights,
+    open_activations,
+    read_rows,
+)
 from routeprobe.store.image_states import States, places_in, read_states
 from routeprobe.store.made_with import MADE_WITH, row_records
 from routeprobe.store.merged_adapters import has_wrong_adapter
@@ -68,8 +75,10 @@ class Reusable:
         """By row and by the response that it followed."""
         self._images: dict[str, tuple[Path, int]] = {}
         self._rows: dict[Seen, list[int]] = {}
+        self._rows_forced: dict[tuple[Seen, tuple[str, str]], list[int]] = {}
         for row, one in enumerate(seen):
             self._rows.setdefault(one, []).append(row)
+            self._rows_forced.setdefault((one, forced[row]), []).append(row)
         self._drawings: dict[tuple[str, str], str] = {}
         # A file of mismatched evidence may hold no images. Those of its format, read before it, then stand in.
         paths = [*folder.glob("*.h5"), *folder.glob(".saved/*/*.h5")]
@@ -87,9 +96,17 @@ class Reusable:
             for path in {path for path, _ in found.values()}:
                 with open_activations(path) as file:
                     records = np.array(row_records(file, part))
-                    for row, (source, place) in found.items():
-                        if source == path:
-                            yield [row], read_row(file, place, fields) | {f"{MADE_WITH}/{part}": records[[place]]}
+                    own = sorted(row for row, (source, _) in found.items() if source == path)
+                    for start in range(0, len(own), ROWS_AT_ONCE):
+                        rows = own[start : start + ROWS_AT_ONCE]
+                        places = [found[row][1] for row in rows]
+                        yield rows, read_rows(file, places, fields) | {f"{MADE_WITH}/{part}": records[places]}
+
+    def pass_over_responses(self, rows: Iterable[int]) -> None:
+        """Give no response for these rows, which have their own."""
+        for row in rows:
+            for found in (self.responses, self.reasonings, self._thoughts):
+                found.pop(row, None)
 
     def image_states(self, image_digest: str) -> States | None:
         """The encoder's and the projector's pooled outputs for the image with this hash, if a file holds them."""
@@ -123,16 +140,26 @@ class Reusable:
         follow_ups, thinks = self._usable_follow_ups(file), thinking.thinking_rows(file)
         # Only a higher limit asks for the state after the reasoning, where an earlier release stored none.
         may_lack_state = thinking.GROUP not in file and _limit(ours) <= _limit(theirs)
+        responses = _texts(file, "response") if follow_ups else []
+        offered: dict[object, set[tuple[str, str]]] = {}
         for place, (text, names, has_response) in enumerate(columns):
-            for row in self._rows.get((text, tuple(digests[name] for name in names)), []):
+            # With no evidence, thousands of questions may be one prompt. A repeat can only bring new forced answers.
+            seen = (text, tuple(digests[name] for name in names))
+            follows = responses[place] if place in follow_ups else None
+            earlier = offered.setdefault((seen, has_response, thinks[place], follows), set())
+            if forced[place] in earlier:
+                continue
+            rows = self._rows_forced.get((seen, forced[place]), []) if earlier else self._rows.get(seen, [])
+            earlier.add(forced[place])
+            for row in rows:
                 if is_forced_alike := has_states and forced[place] == self._forced[row]:
                     self.states.setdefault(row, (path, place))
                 if has_response and (may_lack_state or not thinks[place]):
                     self.responses.setdefault(row, (path, place))
                 elif has_response and thinking.GROUP in file:
                     self._take_thinking(row, file, (path, place), is_forced_alike)
-                if place in follow_ups:
-                    self.follow_ups.setdefault((row, file["response"].asstr()[place]), follow_ups[place])
+                if follows is not None:
+                    self.follow_ups.setdefault((row, follows), follow_ups[place])
 
     def _take_thinking(self, row: int, file: h5py.File, source: tuple[Path, int], is_forced_alike: bool) -> None:
         if is_forced_alike and row not in self._thoughts:

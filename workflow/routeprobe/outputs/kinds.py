@@ -40,6 +40,8 @@ class Made(NamedTuple):
     block: Row | None = None
     """The name of a macro in the page's template, and its arguments."""
     why_empty: str = ""
+    folder: Iterable[tuple[str, bytes]] = ()
+    """Further paths and contents. Each is made as it is written, as together they may not fit in memory."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from routeprobe.analyses import outputs_of
-from routeprobe.core.archives import write_files
+from routeprobe.core.archives import write_members
 from routeprobe.core.files import SHIPPED
 from routeprobe.core.task import Task
 from routeprobe.outputs.kinds import Made, Output, Records
@@ -62,7 +63,8 @@ class Analyse(Task):
             part["notices"].append(f"Left out where states are needed, as a server gives none: {', '.join(served)}.")
         print(*(f"routeprobe: {notice}\n" for notice in part["result_notices"] + part["notices"]), sep="", end="")
         files = {path: content for _, one in made for path, content in one.files.items()}
-        write_files(target, files | {PAGE_PART: json.dumps(part).encode()})
+        files[PAGE_PART] = json.dumps(part).encode()
+        write_members(target, chain(files.items(), *(one.folder for _, one in made)))
 
     def _results(self, without_served: bool) -> BaseResults:
         study = self.study.without_served() if without_served else self.study

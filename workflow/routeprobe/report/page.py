@@ -109,9 +109,8 @@ class Page(Task):
         parts: dict[str, Row] = {}
         files: dict[str, bytes] = {}
         for name in (section.name for section in SECTIONS if section.name in self.sections):
-            members = read_files(self.output / self.sections[name])
-            parts[name] = json.loads(members[PAGE_PART])
-            files |= {path: content for path, content in members.items() if path.startswith(("tables/", "figures/"))}
+            files |= read_files(self.output / self.sections[name], PAGE_PART, "tables/", "figures/")
+            parts[name] = json.loads(files.pop(PAGE_PART))
         return parts, files
 
     def _lists_table_only(self) -> bool:

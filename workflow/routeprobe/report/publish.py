@@ -1,11 +1,11 @@
 """Give stored results their public names, and keep a manifest of what was written there."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from routeprobe.core import layout
-from routeprobe.core.archives import read_files
+from routeprobe.core.archives import read_files, read_members
 from routeprobe.core.digests import file_digest
 from routeprobe.core.files import digest, remove_with_folders, write_bytes, write_text
 from routeprobe.core.task import Task
@@ -24,12 +24,14 @@ class Publish(Task):
     """Of the manifest."""
 
     def run(self, target: Path) -> None:
-        files = read_files(self.output / self.archive)
-        public = {str(Path(self.folder, name)): body for name, body in files.items() if not name.startswith(PRIVATE)}
         # The manifest comes first, so that no file of ours is ever missing from it.
-        _write_manifest(self.output, self.name, self.key(), {name: digest(body) for name, body in public.items()})
-        for name, body in public.items():
+        _write_manifest(self.output, self.name, self.key(), {name: digest(body) for name, body in self._public()})
+        for name, body in self._public():
             write_bytes(self.output / name, body)
+
+    def _public(self) -> Iterator[tuple[str, bytes]]:
+        members = read_members(self.output / self.archive)
+        return ((str(Path(self.folder, name)), body) for name, body in members if not name.startswith(PRIVATE))
 
     def summary(self) -> str:
         """What a page says in the terminal. It is empty once `store/` has been deleted."""

@@ -1,6 +1,7 @@
 """Estimates with intervals from resampling whole groups. One set of resamples serves all, so differences are paired."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -15,6 +16,7 @@ _MIN_GROUPS_PER_LABEL = MIN_GROUPS // 2
 FIXED_LAYER_WIDENING = 2**0.5
 # Choosing a layer adds more. This factor was tuned on planted states, and docs/controls.md gives its coverage.
 CHOSEN_LAYER_WIDENING = 1.7
+_DRAWN_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -95,20 +97,30 @@ def ratio_columns(name: str, part: Estimate, whole: Estimate) -> dict[str, float
     return {name: value, f"{name}_low": low, f"{name}_high": high}
 
 
+@lru_cache(maxsize=8)  # Each model, format and score resamples the same number of groups again.
+def _counts(groups: int, resamples: int, seed: int) -> np.ndarray:
+    """How often each resample holds each group, after a row for the sample itself: (1 + resamples, groups)."""
+    rng, chances = np.random.default_rng([seed, 2]), np.full(groups, 1 / groups)
+    counts = np.ones((1 + resamples, groups), np.uint8)  # The chance of a count above 255 is under 1 in 10 ** 500.
+    for start in range(1, len(counts), _DRAWN_AT_ONCE):
+        part = counts[start : start + _DRAWN_AT_ONCE]
+        part[:] = rng.multinomial(groups, chances, len(part))
+    return counts
+
+
 class Bootstrap:
     """Resamples of whole groups, and the scores that are estimated from them. All arrays are (claims,)."""
 
     def __init__(self, labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> None:
-        codes = group_codes(groups)
+        self._codes = codes = group_codes(groups)
         self.labels, self.groups = labels, int(codes.max()) + 1
-        drawn = np.random.default_rng([seed, 2]).multinomial(self.groups, np.full(self.groups, 1 / self.groups), count)
-        # The first row is the sample itself.
-        self._weights = np.vstack([np.ones(self.groups), drawn])[:, codes]
+        self._counts = _counts(self.groups, count, seed)
+        self._sizes = self._sums(np.ones(len(codes)))
         self._groups_per_label = min(len(np.unique(codes[labels == label])) for label in (0, 1))
 
     def share(self, is_true: np.ndarray) -> Estimate:
         """Return the share of claims for which `is_true` holds."""
-        return self._estimate(self._weights @ is_true, self._weights.sum(axis=1))
+        return self._estimate(self._sums(is_true), self._sizes)
 
     def mean(self, values: np.ndarray) -> Estimate:
         """Return the mean over claims."""
@@ -117,7 +129,7 @@ class Bootstrap:
     def balanced_mean(self, values: np.ndarray) -> Estimate:
         """Return the mean of the labels' means, in which a lean towards the commoner label does not pass for skill."""
         members = [self.labels == label for label in np.unique(self.labels)]
-        means = [self._estimate(self._weights @ (values * member), self._weights @ member) for member in members]
+        means = [self._estimate(self._sums(values * member), self._sums(member)) for member in members]
         value, draws = np.mean([mean.value for mean in means]), np.mean([mean.draws for mean in means], axis=0)
         return replace(means[0], value=float(value), draws=draws, bounds=(-np.inf, np.inf))
 
@@ -130,11 +142,11 @@ class Bootstrap:
 
         An unparsed answer is a miss for recall, and counts against neither label's precision.
         """
-        total = np.zeros(len(self._weights))
+        total = np.zeros(len(self._counts))
         for label in (0, 1):
             is_said, is_true = predicted == label, self.labels == label
-            cases = self._weights @ is_said + self._weights @ is_true
-            total += self._weights @ (is_said & is_true) / np.maximum(cases, 1)
+            cases = self._sums(is_said) + self._sums(is_true)
+            total += self._sums(is_said & is_true) / np.maximum(cases, 1)
         return self._estimate(total, np.ones(len(total)))
 
     def auroc(self, scores: np.ndarray) -> Estimate:
@@ -146,17 +158,21 @@ class Bootstrap:
         scores = rounded(scores)
         is_positive = self.labels == 1
         negatives = np.flatnonzero(~is_positive)[np.argsort(scores[~is_positive])]
-        below = np.pad(self._weights[:, negatives].cumsum(axis=1), [(0, 0), (1, 0)])
+        below = np.pad(self._counts[:, self._codes[negatives]].cumsum(axis=1, dtype=float), [(0, 0), (1, 0)])
         under, up_to = (
             below[:, np.searchsorted(scores[negatives], scores[is_positive], side)] for side in ("left", "right")
         )
-        positives = self._weights[:, is_positive]
+        positives = self._counts[:, self._codes[is_positive]].astype(float)
         found = self._estimate((positives * (under + up_to)).sum(axis=1) / 2, positives.sum(axis=1) * below[:, -1])
         # Resampling can't show how a label's scores vary where only a group or two hold it.
         if self._groups_per_label < _MIN_GROUPS_PER_LABEL and not found.not_made:
             reason = f"An AUROC's interval or test needs each label in {_MIN_GROUPS_PER_LABEL} groups or more."
             return replace(found, not_made=reason)
         return found
+
+    def _sums(self, values: np.ndarray) -> np.ndarray:
+        """The values' sum in the sample and in each resample. Unlike `@`, einsum makes no float copy of the counts."""
+        return np.einsum("rg,g->r", self._counts, np.bincount(self._codes, values))
 
     def _estimate(self, numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -77,8 +77,8 @@ def _summary(results: Results, cell: Cell, ids: list[str], texts: dict[str, int]
 def _folder(results: Results) -> Iterator[tuple[str, bytes]]:
     for number, cell in enumerate(results.answered):
         yield from detail_files(number, cell.all_claims, _probe_scores(cell))
-        for image in set(cell.all_claims.read("image")) - {""}:
-            yield f"{IMAGES}/{image}", cell.all_claims.evidence(image)
+    holders = {image: cell.all_claims for cell in results.answered for image in cell.all_claims.read("image") if image}
+    yield from ((f"{IMAGES}/{image}", file.evidence(image)) for image, file in holders.items())
 
 
 def _probe_scores(cell: Cell) -> Callable[[int], Row]:

@@ -2,30 +2,32 @@
 
 import base64
 import io
+from collections.abc import Iterator
 
 import numpy as np
 
 from routeprobe.results.base import Row
-from routeprobe.store.activations import ClaimsView
+from routeprobe.store.activations import ROWS_AT_ONCE, ClaimsView
 
 _LEVELS = np.arange(256)
 # From clear yellow to nearly opaque red, as RGBA.
 _PALETTE = np.column_stack([np.full(256, 230), 170 - 170 * _LEVELS // 255, np.zeros(256), 200 * _LEVELS // 255])
 
 
-def heat_maps(claims: ClaimsView, rows: range) -> list[Row | None]:
-    """For each of these claims its heat map, or None where the places of its image tokens are unknown.
+def heat_maps(claims: ClaimsView, rows: range) -> Iterator[Row | None]:
+    """Yield for each of these claims its heat map, or None where the places of its image tokens are unknown.
 
     `png` has the layers one below the other, each scaled to its own peak. By layer, `peak` is that peak over the
     picture's average, and `mass` is the share of all attention that is on the image. A recurrent layer has neither.
     """
     if not claims.has("attention/map"):
-        return [None] * len(rows)
-    masses, by_claim = claims.read("attention/image_mass").T[rows], claims.attention_maps(rows).swapaxes(0, 1)
-    return [
-        _heat_map(maps.astype(float), mass, claims.recurrent_layers)
-        for maps, mass in zip(by_claim, masses, strict=True)
-    ]
+        yield from [None] * len(rows)
+        return
+    masses = claims.read("attention/image_mass").T
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        part = rows[start : start + ROWS_AT_ONCE]
+        for maps, mass in zip(claims.attention_maps(part).swapaxes(0, 1), masses[part], strict=True):
+            yield _heat_map(maps.astype(float), mass, claims.recurrent_layers)
 
 
 def heat_key() -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ class Browser(Output[Read]):
         index |= shared | causes_index(index, explained) | {"hasMarks": shows_marks(results.settings)}
         page = render(Path(__file__).with_name(PAGE), index=index, style=STYLE, scripts=scripts)
         trials = (script(name, details) for name, details in trial_details(index, explained))
-        return Made({PAGE: page.encode(), **dict(self.folder(results)), **dict(trials)})
+        return Made({PAGE: page.encode()}, folder=chain(self.folder(results), trials))
 
 
 def cell_summary(model: str, condition: Condition, answered: list[str], ids: list[str]) -> Row:
@@ -76,11 +77,12 @@ def cut_off(file: ClaimsView) -> list[bool]:
 def detail_files(number: int, file: ClaimsView, own: Callable[[int], Row]) -> Iterator[tuple[str, bytes]]:
     """The scripts with the details of the cell of this number in the index. `own` gives a row's further fields."""
     prompts, images = file.read("prompt"), file.read("image")
+    heats = heat_maps(file, range(len(prompts)))
     for part, start in enumerate(range(0, len(prompts), CLAIMS_PER_FILE)):
         name, rows = f"{number}-{part}", range(start, min(start + CLAIMS_PER_FILE, len(prompts)))
         details = [
             {"prompt": prompts[row], "image": images[row], "heat": heat} | own(row)
-            for row, heat in zip(rows, heat_maps(file, rows), strict=True)
+            for row, heat in zip(rows, islice(heats, len(rows)), strict=True)
         ]
         yield script(name, details)
 

@@ -2,7 +2,8 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from routeprobe.data.logs.rows import LogRow, image_stem
@@ -58,39 +59,78 @@ def match(rows: Sequence[LogRow], questions: Sequence[Claim]) -> Matches:
 
 
 class _Index:
+    """The questions by all that a row may say of them. A generated benchmark asks one thing of thousands of charts."""
+
     def __init__(self, questions: Sequence[Claim]) -> None:
-        self._by_id = {question.id: question for question in questions}
         self._images = {question.id: {image_stem(one) for one in question.images.values()} for question in questions}
+        self._by_id = {question.id: question for question in questions}
         self._by_wording: dict[str, list[Claim]] = defaultdict(list)
         self._by_chart: dict[tuple[str, str], list[Claim]] = defaultdict(list)
+        self._unnamed: dict[str, list[Claim]] = defaultdict(list)
         for question in questions:
             for wording in {_wording(question.claim), _wording(question.with_hint)}:
                 self._by_wording[wording].append(question)
                 for image in self._images[question.id]:
                     self._by_chart[wording, image].append(question)
+                if not self._names(question):
+                    self._unnamed[wording].append(question)
+        self._answers = cache(self._by_answer)
+        self._stating = cache(self._stating_the_same)
 
     def fitting(self, row: LogRow) -> tuple[str, ...] | str:
         """The ids of the one question that the row fits, or why there is none."""
         if not row.question:
-            fitting = [self._by_id[row.id]] if row.id in self._by_id else []
-        else:
-            wording = next(filter(self._by_wording.__contains__, _wordings(row.question)), "")
-            fitting = self._by_chart.get((wording, row.image)) or self._by_wording.get(wording, [])
-        if not fitting:
+            return self._with_id(row)
+        if (wording := next(filter(self._by_wording.__contains__, _wordings(row.question)), None)) is None:
             return NOT_THERE
-        if row.image and not (fitting := [one for one in fitting if self._may_show(one, row.image)]):
+        image = row.image if not row.image or (wording, row.image) in self._by_chart else None
+        if not self._shown(wording, image):
             return OTHER_CHART
-        if not (fitting := [one for one in fitting if _states_the_same(row, one)]):
-            return OTHER_ANSWER
-        fitting = [one for one in fitting if one.id == row.id] or fitting
+        ids, together = self._stating(wording, image, row.answers, row.options)
+        return (row.id,) if row.id in ids else together
+
+    def _with_id(self, row: LogRow) -> tuple[str, ...] | str:
+        if (question := self._by_id.get(row.id)) is None:
+            return NOT_THERE
+        if row.image and not self._may_show(question, row.image):
+            return OTHER_CHART
+        return (row.id,) if _states_the_same(row.answers, row.options, question) else OTHER_ANSWER
+
+    def _shown(self, wording: str, image: str | None) -> list[Claim]:
+        """The questions in these words that may be about the chart: "" is any, and None one that none of them names."""
+        if image is None:
+            return self._unnamed[wording]
+        if not image:
+            return self._by_wording[wording]
+        return [one for one in self._by_chart[wording, image] if self._may_show(one, image)]
+
+    def _by_answer(self, wording: str, image: str | None) -> dict[Hashable, list[int]]:
+        places = defaultdict(list)
+        for place, question in enumerate(self._shown(wording, image)):
+            for reading in _readings(_known_answers(question)):
+                places[reading].append(place)
+        return places
+
+    def _stating_the_same(
+        self, wording: str, image: str | None, answers: tuple[str, ...], options: tuple[str, ...]
+    ) -> tuple[set[str], tuple[str, ...] | str]:
+        """The ids of the questions that agree with such a row, and what it fits if its own id is none of them."""
+        shown = self._shown(wording, image)
+        if answers and len(shown) > 1:
+            places = self._answers(wording, image)
+            shown = [shown[place] for place in sorted({n for one in _readings(answers) for n in places.get(one, ())})]
+        fitting = [one for one in shown if _states_the_same(answers, options, one)]
+        ids = tuple(one.id for one in fitting)
         if len({(one.group, one.label, one.options, *sorted(self._images[one.id])) for one in fitting}) > 1:
-            return SEVERAL_QUESTIONS
-        return tuple(one.id for one in fitting)
+            return set(ids), SEVERAL_QUESTIONS
+        return set(ids), ids or OTHER_ANSWER
 
     def _may_show(self, question: Claim, image: str) -> bool:
+        return not (names := self._names(question)) or image in names
+
+    def _names(self, question: Claim) -> set[str]:
         """A dataset whose images lie inside its file has no names to compare."""
-        names = {name for name in self._images[question.id] if not name.endswith(">")}
-        return not names or image in names
+        return {name for name in self._images[question.id] if not name.endswith(">")}
 
 
 def _wording(text: str) -> str:
@@ -105,13 +145,23 @@ def _wordings(text: str) -> list[str]:
     return [_wording(part.removeprefix("Question:")) for part in [text, *longest_first]]
 
 
-def _states_the_same(row: LogRow, question: Claim) -> bool:
-    if row.options and question.options and list(map(words_of, row.options)) != list(map(words_of, question.options)):
+def _states_the_same(answers: Sequence[str], options: Sequence[str], question: Claim) -> bool:
+    if options and question.options and list(map(words_of, options)) != list(map(words_of, question.options)):
         return False
-    known = [question.label, *question.also_right]
-    if question.options:
-        known.append(question.options[question.stated.letters.index(question.label)])
-    return not row.answers or any(_is_same(answer, one) for answer in row.answers for one in known)
+    return not answers or any(_is_same(answer, one) for answer in answers for one in _known_answers(question))
+
+
+def _known_answers(question: Claim) -> list[str]:
+    chosen = [question.options[question.stated.letters.index(question.label)]] if question.options else []
+    return [question.label, *question.also_right, *chosen]
+
+
+def _readings(answers: Sequence[str]) -> Iterator[Hashable]:
+    """Each answer's words, and its value if it is a number. Answers that are the same share one of these."""
+    for answer in answers:
+        yield tuple(words_of(answer))
+        if number := as_number(answer):
+            yield number.value
 
 
 def _is_same(one: str, other: str) -> bool:
