@@ -31,7 +31,7 @@ from routeprobe.trials.job import MeasureAndTry, ask_trials
 from routeprobe.trials.records import Cause
 
 SIZES = (2500, 25_000)
-_LIBRARIES = ["routeprobe.results.style", "matplotlib.backends.backend_pdf", "statsmodels.stats.contingency_tables"]
+_LIBRARIES = ["routeprobe.results.style", "matplotlib.backends.backend_pdf"]
 _Steps = dict[str, Step]
 
 
@@ -44,7 +44,7 @@ class Cost(NamedTuple):
 
 
 def many_questions(bench: Bench, sizes: tuple[int, int] = SIZES) -> Iterator[str]:
-    """Yield a line for each stage. Needs 8 GB of disk."""
+    """Yield a line for each stage. Needs 6 GB of disk."""
     costs = []
     for count in sizes:
         costs.append(_Study(folder := bench.scratch / f"questions-{count}", count).costs())

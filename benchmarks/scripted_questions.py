@@ -15,14 +15,15 @@ from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.extract.description import described, provenance
 from routeprobe.served.messages import transcript
-from routeprobe.store.activations import ROWS_AT_ONCE, MeasuredRows, as_attributes, write_activations
+from routeprobe.store.activations import MeasuredRows, as_attributes, write_activations
 from routeprobe.store.runs import Run, planned_dataset
 from routeprobe.trials.records import Cause
 
 LAYERS, WIDTH, GRID = 28, 3584, 32
 IMAGE_BYTES = 40_000
-_TREES = ["Oak", "Elm", "Ash", "Fir", "Pine", "Birch", "Maple", "Cedar"]
-_FAULTS = [Cause.FORM, Cause.MISREAD, Cause.NOT_COMBINED, Cause.REASONING, *[None] * 16]
+_BATCH = 100
+_TREES = ["Oak", "Elm", "Ash", "Fir"]
+_FAULTS = [Cause.FORM, Cause.MISREAD, Cause.NOT_COMBINED, Cause.REASONING, *[None] * 28]
 _READ = "What is the value of "
 
 
@@ -47,7 +48,7 @@ class Question(NamedTuple):
 
 
 def generated(count: int) -> dict[str, Question]:
-    """The questions by id, two to a chart. A fifth of the charts bring on a fault."""
+    """The questions by id, two to a chart. One chart in eight brings on a fault."""
     rng, questions = random.Random(0), []
     for chart in range(count // 2):
         heights = dict(zip(_TREES, rng.sample(range(10, 99), len(_TREES)), strict=True))
@@ -72,7 +73,7 @@ def write_split(folder: Path, questions: Sequence[Question]) -> None:
         (folder / f"test/tables/{chart}.csv").write_text("\n".join(lines))
         picture, padding = Image.new("L", (130, 100), "white"), PngImagePlugin.PngInfo()
         for place, height in enumerate(heights.values()):
-            ImageDraw.Draw(picture).rectangle((4 + 16 * place, 100 - height, 14 + 16 * place, 100), "grey")
+            ImageDraw.Draw(picture).rectangle((10 + 30 * place, 100 - height, 30 + 30 * place, 100), "grey")
         padding.add_text("Comment", str(chart).ljust(IMAGE_BYTES))
         picture.save(folder / f"test/png/{chart}.png", pnginfo=padding)
     rows = [{"imgname": f"{one.chart}.png", "query": one.text, "label": one.answer} for one in questions]
@@ -82,7 +83,7 @@ def write_split(folder: Path, questions: Sequence[Question]) -> None:
 
 
 class ScriptedModel:
-    """Stands in for a model of Qwen2.5-VL-7B's shape. Its files hold the states of one layer."""
+    """Stands in for a model of Qwen2.5-VL-7B's shape. To spare the disk, it keeps one layer's states."""
 
     def __init__(self, questions: dict[str, Question]) -> None:
         self._questions = questions
@@ -109,12 +110,12 @@ class ScriptedModel:
                 yield place, Reply(question.response("basic_chart"), "end")
 
     def _measured(self, run: Run, prompts: Sequence[Prompt]) -> MeasuredRows:
-        """Noise, but for the states on a chart, which show whether the stated answer is yes."""
+        """Noise, but for the states on a chart, which show whether the answer is yes. Only those are wide."""
         rng, has_image = np.random.default_rng(0), bool(run.condition.image)
-        maps = (rng.random((ROWS_AT_ONCE, LAYERS, GRID, GRID)) ** 8).astype(np.float16)
-        for start in range(0, len(prompts), ROWS_AT_ONCE):
-            asked = [self._questions[prompt.claim_id] for prompt in prompts[start : start + ROWS_AT_ONCE]]
-            count, states = len(asked), rng.random((len(asked), 1, WIDTH), np.float32)
+        maps = (rng.random((_BATCH, LAYERS, GRID, GRID)) ** 8).astype(np.float16)
+        for start in range(0, len(prompts), _BATCH):
+            asked = [self._questions[prompt.claim_id] for prompt in prompts[start : start + _BATCH]]
+            count, states = len(asked), rng.random((len(asked), 1, WIDTH if has_image else 100), np.float32)
             states[:, 0, :100] += has_image * np.array([[one.answer == "Yes"] for one in asked])
             lens = rng.standard_normal((count, LAYERS + 1), np.float32)
             values = {f"hidden/{pooling}": states for pooling in PAPER_POOLINGS} | {"lens": lens, "margin": lens[:, -1]}
