@@ -1,19 +1,17 @@
 """What a model's file says besides its measurements: the claims that were shown, and how it was made."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 import routeprobe
 from routeprobe.config.conditions import Role
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
-from routeprobe.store.activations import MeasuredRows
+from routeprobe.store.activations import MeasuredRows, in_batches
 from routeprobe.store.merged_adapters import UNMERGED
 from routeprobe.store.runs import METHOD_VERSION, Run
 
@@ -22,9 +20,16 @@ if TYPE_CHECKING:
 
 
 def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequence[str]) -> MeasuredRows:
-    """Each row's values that are known without the model. Measured and reused values are written over the last few."""
+    """The rows' values that are known without the model. Measured and reused values are written over the last few."""
+    return in_batches(descriptions(run, dataset, prompts, texts))
+
+
+def descriptions(
+    run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    """Yield those values for each row in turn."""
     has_sets = run.condition.shape or dataset.has_own_sets
-    for row, (claim, prompt, text) in enumerate(zip(run.claims(dataset), prompts, texts, strict=True)):
+    for claim, prompt, text in zip(run.claims(dataset), prompts, texts, strict=True):
         values: dict[str, Any] = {name: getattr(prompt, name) for name in ("claim_id", "label", "group", "paired")}
         values |= {"claim": prompt.text_of("claim"), "table": prompt.text_of("table"), "image": prompt.image or ""}
         values |= {"prompt": text, "batch_size": 1}
@@ -35,7 +40,7 @@ def described(run: Run, dataset: Dataset, prompts: Sequence[Prompt], texts: Sequ
             values["table_values"] = json.dumps(table_values(claim.table) if claim.table.rows else None)
         if not run.intervention:
             values |= {"response": "", "stop_reason": "not generated", "tokens/generated": 0}
-        yield [row], {name: np.array([value]) for name, value in values.items()}
+        yield values
 
 
 def machine_setup(run: Run, revision: str, placement: "Placement") -> dict[str, Any]:
