@@ -5,19 +5,17 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
 from routeprobe.asking.replies import Replies
 from routeprobe.asking.responder import Failure, Reply, Request
 from routeprobe.core.errors import InputError, counted
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
-from routeprobe.extract.description import described, provenance
+from routeprobe.extract.description import descriptions, provenance
 from routeprobe.extract.tasks import Measure
 from routeprobe.served.messages import transcript
 from routeprobe.served.responder import ServedResponder, identity
-from routeprobe.store.activations import as_attributes, write_activations
+from routeprobe.store.activations import as_attributes, in_batches, write_activations
 from routeprobe.store.runs import COMPLETE, Run, planned_dataset
 from routeprobe.store.saved_work import find_saved
 
@@ -84,18 +82,16 @@ def _answer(run: Run) -> None:
 def _write(
     run: Run, dataset: Dataset, prompts: list[Prompt], answered: dict[int, Reply], attributes: dict[str, object]
 ) -> None:
-    shown = [values for _, values in described(run, dataset, prompts, list(map(transcript, prompts)))]
-    replies = list(answered.values())
-    said = {
-        "response": np.array([reply.text for reply in replies]),
-        "stop_reason": np.array([reply.stop_reason for reply in replies]),
-        "tokens/total": np.array([reply.prompt_tokens or 0 for reply in replies]),
-        "tokens/generated": np.array([reply.response_tokens or 0 for reply in replies]),
-    }
-    batches = [*(([place], shown[row]) for place, row in enumerate(answered)), (list(range(len(replies))), said)]
+    shown = list(descriptions(run, dataset, prompts, list(map(transcript, prompts))))
+    batches = in_batches(
+        shown[row]
+        | {"response": reply.text, "stop_reason": reply.stop_reason}
+        | {"tokens/total": reply.prompt_tokens or 0, "tokens/generated": reply.response_tokens or 0}
+        for row, reply in answered.items()
+    )
     names = sorted({name for row in answered for name in prompts[row].images})
     evidence = ((name, (run.images / name).read_bytes()) for name in names)
-    write_activations(run.saved_folder / f"{run.key}.h5", len(replies), batches, as_attributes(attributes), evidence)
+    write_activations(run.saved_folder / f"{run.key}.h5", len(answered), batches, as_attributes(attributes), evidence)
 
 
 def _commonest(failures: Iterable[Failure]) -> str:
