@@ -71,12 +71,12 @@ def new_tokens(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
 def loads(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
     together = _finished(bench.scratch, count)
     apart = _run(bench.scratch / "apart", claim_records(count), extraction={"jobs_per_model": together.conditions})
-    gap = _require_same(together, apart)
-    yield f"{together.conditions} conditions: {together}; with a job for each: {apart}; within {gap:.0e}"
+    gap = require_same_files(together.output, apart.output)
+    yield f"{together.conditions} conditions: {together}; in as many jobs: {apart}; within {gap:.0e}"
 
 
 @cache
-def _model(scratch: Path) -> Path:
+def tiny_model(scratch: Path) -> Path:
     def end_sometimes(model: Any) -> None:
         model.lm_head.weight[model.config.text_config.eos_token_id] = 1.1 * model.lm_head.weight[_OFTEN_SAID]
 
@@ -96,7 +96,7 @@ def _after_change(output: Path, claims: Records, count: int = 0, **settings: Any
     from_nothing = output.with_name(f"{output.name}-fresh")
     shutil.copytree(finished.output / "data", from_nothing / "data")
     fresh = _run(from_nothing, claims, **settings)
-    return f"{changed}; from nothing: {fresh}; within {_require_same(changed, fresh):.0e}"
+    return f"{changed}; from nothing: {fresh}; within {require_same_files(changed.output, fresh.output):.0e}"
 
 
 def _run(output: Path, claims: Records, **settings: Any) -> Work:
@@ -112,7 +112,7 @@ def _run(output: Path, claims: Records, **settings: Any) -> Work:
             "output": str(output),
             "dataset": {"source": "custom", "path": str(path)},
             "models": ["tiny"],
-            "model_registry": {"tiny": {"checkpoint": str(_model(output.parent)), "layers": 4, "gpus": 0}},
+            "model_registry": {"tiny": {"checkpoint": str(tiny_model(output.parent)), "layers": 4, "gpus": 0}},
             "formats": ["table", "basic_chart"],
             "generation": {"max_new_tokens": NEW_TOKENS},
             "diagnosis": {"enabled": False},
@@ -139,11 +139,11 @@ def _rows(path: Path) -> Iterator[dict[str, np.ndarray]]:
         yield from (read_row(file, row, fields) for row in range(len(file["label"])))
 
 
-def _require_same(one: Work, other: Work) -> float:
+def require_same_files(one: Path, other: Path) -> float:
     """The largest difference in any measure, over that measure's size. Text and counts must be equal."""
     gaps = []
-    for path in sorted(other.output.glob("activations/*/*.h5")):
-        for own, theirs in zip(_rows(one.output / path.relative_to(other.output)), _rows(path), strict=True):
+    for path in sorted(other.glob("activations/*/*.h5")):
+        for own, theirs in zip(_rows(one / path.relative_to(other)), _rows(path), strict=True):
             require(own.keys() == theirs.keys(), f"{path.name} holds other measures")
             for name, values in theirs.items():
                 if values.dtype.kind == "f":
