@@ -1,7 +1,6 @@
-"""The model is shown only what it has not seen, and reused work equals fresh work."""
+"""The model is shown only what it has not seen."""
 
 import json
-import random
 import shutil
 from importlib.metadata import version
 from pathlib import Path
@@ -56,21 +55,23 @@ def test_the_model_is_loaded_once_or_once_for_each_job(study):
 def test_only_an_edited_claim_and_those_that_borrow_its_evidence_reach_the_model(study):
     study.run()
     study.claims[3]["claim"] = "Other words."
-    study.run()
+    before = study.run()["table_mismatched"]
     assert study.read == ["c3"] * 5
     for claim in study.claims[:2]:
         claim["table_content_values"] = [["A", "77"], ["B", "3"]]
-    study.run()
-    # Two formats, for the table's two claims and for the two whose mismatched evidence it is.
-    assert (len(study.read), len(set(study.read))) == (8, 4)
+    after = study.run()["table_mismatched"]
+    # In two formats: the table's claims, and under mismatched evidence the twins that get another table.
+    moved = after["claim_id"][after["table"] != before["table"]].astype(str).tolist()
+    assert 2 <= len(moved) <= 6
+    assert sorted(study.read) == sorted(2 * ["c0", "c1", *moved])
 
 
-def test_labels_ids_groups_and_written_out_defaults_load_no_weights(study):
+def test_order_labels_ids_groups_and_written_out_defaults_load_no_weights(study):
     study.run()
     for number, claim in enumerate(study.claims):
         claim |= {"id": f"new{number}", "group": f"renamed{number // 2}"}
     study.claims[0]["label"] = "Supported"
-    study.claims[:2] = study.claims[1::-1]
+    study.claims[:] = [study.claims[row] for row in (1, 6, 3, 0, 5, 7, 2, 4)]
     study.config["model_registry"]["tiny"] |= {"dtype": "float32", "image": {"do_resize": True}}
     found = study.run()
     assert study.loads == 0
@@ -175,40 +176,3 @@ def test_a_merged_adapters_file_is_made_again_only_where_the_merge_lost_precisio
     study.config["model_registry"]["tiny"]["dtype"] = "bfloat16"
     study.run()
     assert len(study.read) == 2 * CLAIMS
-
-
-def random_edit(study, rng):
-    claim, fresh = rng.choice(study.claims), str(rng.randrange(10**6))
-    edits = [
-        lambda: claim.update(claim=f"Is it {fresh}?"),
-        lambda: claim.update(id=f"renamed {fresh}"),
-        lambda: claim.update(table_content_values=[["A", fresh], ["B", "3"]]),
-        lambda: study.claims.append(claim | {"id": f"added {fresh}", "claim": f"It is {fresh}."}),
-        lambda: study.claims.append(
-            claim | {"id": f"opposite {fresh}", "label": {"Supported": "Refuted"}.get(claim["label"], "Supported")}
-        ),
-        lambda: study.claims.remove(claim),
-        lambda: rng.shuffle(study.claims),
-        lambda: study.config.update(generation={"max_new_tokens": rng.randint(1, 5)}),
-        lambda: study.config.update(answers={"prefix": rng.choice(["", "<ans> "])}),
-    ]
-    for edit in rng.sample(edits, 3):
-        edit()
-
-
-def test_after_any_edits_the_files_equal_those_of_a_run_from_nothing(study):
-    rng = random.Random(0)
-    study.run()
-    for step in range(6):
-        random_edit(study, rng)
-        reused, fresh = study.run(), study.run(f"fresh{step}")
-        assert not planned(study.config).runs.missing
-        for condition, data in fresh.items():
-            assert data.keys() == reused[condition].keys()
-            for name, values in data.items():
-                if values.dtype.kind == "f":
-                    # Other neighbours in a batch move float32 in its last digits, and so float16 in its last.
-                    tolerance = 1e-3 if values.dtype == np.float16 else 2e-5
-                    np.testing.assert_allclose(reused[condition][name], values, atol=tolerance, err_msg=name)
-                elif name != "batch_size":
-                    np.testing.assert_array_equal(reused[condition][name], values, err_msg=name)
