@@ -57,14 +57,20 @@ def decoding(claims: int = 24, new_tokens: int = 96) -> Iterator[str]:
 
 
 def fair_baseline(claims: int = 16, new_tokens: int = 64) -> Iterator[str]:
-    """Time four claims to a chart, from pixels to responses."""
+    """Time four claims to a chart, from pixels to responses, with the same kernels on both sides."""
     with tempfile.TemporaryDirectory() as name:
         prompts, (model, encoder) = chart_prompts(claims, 4, Path(name)), _smolvlm(Path(name))
         routeprobe_loop(model, encoder, prompts[:1], 1, CPU)  # Reads the weights from disk.
         work = model, encoder, prompts, new_tokens
-        ours, seconds = timed(routeprobe_loop, *work, CPU)
-        yield f"SmolVLM-256M: {_sizes(ours)}; {sum(row['tokens/generated'] for row in ours)} tokens generated"
-        yield from _beside("batched generate with hooks", ours, seconds, partial(fair_loop, *work, CPU.batch_size))
+        for onednn in (False, True) if has_onednn() else (False,):
+            ours, seconds = timed(partial(routeprobe_loop, *work, CPU, onednn=onednn))
+            theirs, slower = timed(fair_loop, *work, CPU.batch_size, onednn)
+            if not onednn:
+                yield f"SmolVLM-256M: {_sizes(ours)}; {sum(row['tokens/generated'] for row in ours)} tokens generated"
+            yield (
+                f"both {'with' if onednn else 'without'} oneDNN: {seconds} against {slower} for batched generate with "
+                f"hooks: {slower.cpu / seconds.cpu:.2f}x, within {require_agreement(ours, theirs, 1e-4):.0e}"
+            )
 
 
 def _smolvlm(images: Path, is_tiled: bool = False) -> tuple[Any, PromptEncoder]:

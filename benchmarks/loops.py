@@ -35,12 +35,14 @@ def routeprobe_loop(
     new_tokens: int,
     placement: Placement,
     features: Path | None = None,
+    onednn: bool = True,
 ) -> Rows:
     """Measure as an extraction job does, starting with no encoded image but those in `features`."""
     model.set_attn_implementation({"text_config": IMPLEMENTATION, "vision_config": "sdpa"})
     generation = GenerationSettings(max_new_tokens=new_tokens) if new_tokens else None
-    found = {}
-    for rows, measured in measure_prompts(Reader(model, encoder, features), prompts, generation, placement):
+    reader, found = Reader(model, encoder, features), {}
+    use_onednn(model, onednn)
+    for rows, measured in measure_prompts(reader, prompts, generation, placement):
         found |= {row: {name: values[place] for name, values in measured.items()} for place, row in enumerate(rows)}
     return [found[row] for row in range(len(prompts))]
 

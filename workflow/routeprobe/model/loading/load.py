@@ -14,6 +14,7 @@ from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
 from routeprobe.model.attention import IMPLEMENTATION
 from routeprobe.model.loading.checkpoints import Checkpoint, outline, quantised_bytes
+from routeprobe.model.loading.heap import keep_freed_memory
 from routeprobe.model.loading.weights import read_weights
 
 
@@ -83,6 +84,8 @@ def load_model(name: str, checkpoint: Checkpoint, placement: Placement) -> Any:
     )
     if placement.gpus and not all(weight.is_cuda for weight in model.parameters()):
         raise _spills(name, model.get_memory_footprint(), free)
+    if not placement.gpus:
+        keep_freed_memory()
     return model.eval()
 
 
