@@ -34,6 +34,16 @@ def test_check_says_what_will_run_and_what_it_costs(command, tiny):
     assert not Path("results").exists()
 
 
+def test_an_ordinary_model_is_checked_without_torch_and_the_rest_is_named(tiny, tmp_path):
+    entry = {"checkpoint": str(tiny("qwen2_5_vl")), "gpus": 0}
+    settings = {"models": ["mine"], "model_registry": {"mine": entry}, "dataset": {"source": "synthetic", "limit": 4}}
+    write_json(tmp_path / "config.yaml", settings)
+    program = "import sys, routeprobe.cli; routeprobe.cli.main(); print({'torch', 'transformers'} & set(sys.modules))"
+    printed = subprocess.check_output([sys.executable, "-c", program, "check"], cwd=tmp_path, text=True)
+    assert "Not checked without --pilot: that Transformers accepts the files of mine" in printed
+    assert printed.endswith("set()\n")
+
+
 def test_check_lists_the_problems_of_data_and_model_together(command, tiny):
     command("init")
     folder = shutil.copytree(tiny("llava"), "model")

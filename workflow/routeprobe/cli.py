@@ -39,7 +39,11 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", parents=[settings], help="report what would fail, what will run and its cost")
     check.add_argument("--profile", help="the SLURM profile to check; default: slurm-a100")
     check.add_argument("--preview", action="store_true", help="write a page with each table, its chart and its prompt")
-    check.add_argument("--pilot", action="store_true", help="try four claims or questions in each format")
+    check.add_argument(
+        "--pilot",
+        action="store_true",
+        help="check each model in full, try four rows in each format, and time the study",
+    )
     check.set_defaults(work=_check)
 
     commands.add_parser(
@@ -78,7 +82,7 @@ def _check(options: argparse.Namespace) -> None:
         from routeprobe.commands.preview import write_preview
 
         write_preview(settings)
-    plan = check_study(settings, options.profile)
+    plan = check_study(settings, options.profile, is_thorough=options.pilot)
     if options.pilot:
         from routeprobe.commands.pilot import run_pilot
 

@@ -31,6 +31,8 @@ class Workload(NamedTuple):
     weight_bytes: int
     lengths: list[int] | None
     """Each prompt's tokens, where the dataset is here."""
+    is_exact: bool = True
+    """Whether the model's own processor counted them."""
 
 
 def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
@@ -47,6 +49,8 @@ def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
     basis = (
         "the prompts' real lengths" if plan.dataset else f"the paper's claims at {_UNKNOWN_PROMPT_TOKENS:,} tokens each"
     )
+    if plan.dataset and not all(work.is_exact for _, work in runs):
+        basis += " in bytes and pixels"
     duration = f"{seconds / 3600:.1f} GPU-hours" if seconds >= 3600 else counted(math.ceil(seconds / 60), "GPU-minute")
     yield (
         f"GPU time: about {duration} on A100s. This is calculated, not measured, from {basis}, two operations "

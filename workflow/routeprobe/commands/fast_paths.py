@@ -8,6 +8,7 @@ from pathlib import Path
 from accelerate.utils import get_max_memory
 from PIL import Image
 
+from routeprobe.commands.glance import tested_note
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
@@ -31,7 +32,7 @@ def fast_path_notes(name: str, entry: ModelSettings, extraction: ExtractionSetti
     checkpoint = open_checkpoint(name, entry, locate(name, entry))
     kind = checkpoint.config.model_type
     if is_tested(checkpoint.config):
-        return [f"{name}: {kind} is a tested family, whose fast paths equal a plain forward pass."]
+        return [tested_note(name, kind)]
     untested = f"{name}: {kind} with a {checkpoint.config.get_text_config().model_type} decoder is not a tested family"
     later = "Each job will compare its fast paths with a plain forward pass, and turn off any that disagrees."
     files = weight_files(name, checkpoint.folder)

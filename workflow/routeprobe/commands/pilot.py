@@ -1,6 +1,7 @@
-"""`routeprobe check --pilot`: four claims or questions per format through each model, to see how it answers."""
+"""`routeprobe check --pilot`: four rows of each format through each model, to see how it answers and how fast."""
 
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
@@ -10,12 +11,12 @@ from routeprobe.answers.kind import AnswerKind
 from routeprobe.answers.stated import StatedAnswer
 from routeprobe.answers.thinking import after_thinking
 from routeprobe.asking.responder import Failure
+from routeprobe.commands.duration import Piloted, duration_lines
 from routeprobe.config.conditions import Role
 from routeprobe.config.models import ModelSettings
 from routeprobe.config.settings import ExtractionSettings
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import write_bytes
-from routeprobe.data.dataset import load_source
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.plan.planner import Plan
@@ -25,6 +26,7 @@ from routeprobe.served.answers import ask
 from routeprobe.served.messages import transcript
 from routeprobe.store.responses import unparsed_advice
 from routeprobe.store.runs import Run
+from routeprobe.trials.answers import scored
 
 _PER_FORMAT = 4
 _Said = tuple[int, str, str, str]
@@ -43,12 +45,15 @@ def run_pilot(plan: Plan) -> None:
     if plan.dataset is None:
         raise InputError("--pilot needs the dataset. Fetch it first: routeprobe run downloads")
     runs = [p.run for p in plan.runs.distinct if p.run.condition.role is Role.FORMAT and not p.intervention]
+    piloted: dict[str, Piloted] = {}
     if not runs:
         print("\nThe study runs no model, so there is nothing to pilot.")
     elif plan.settings.asks_questions:
-        _show_questions(_replies(plan, plan.dataset, runs))
+        _show_questions(_replies(plan, plan.dataset, runs, piloted))
     else:
-        _show_claims(_replies(plan, plan.dataset, runs), plan.settings.answers.for_claims)
+        _show_claims(_replies(plan, plan.dataset, runs, piloted), plan.settings.answers.for_claims)
+    if piloted:
+        print(*duration_lines(plan, plan.dataset, piloted), sep="\n")
 
 
 def _show_claims(replies: Iterable[tuple[Run, _Reply]], main_kind: AnswerKind) -> None:
@@ -81,17 +86,23 @@ def _show(reply: _Reply, wanted: str, reading: str) -> None:
     print(f"    {reading}")
 
 
-def _replies(plan: Plan, dataset: Dataset, runs: Sequence[Run]) -> Iterator[tuple[Run, _Reply]]:
-    """Each run's few replies as they come, under a printed heading."""
-    images = load_source(plan.settings)[1]
+def _replies(
+    plan: Plan, dataset: Dataset, runs: Sequence[Run], piloted: dict[str, Piloted]
+) -> Iterator[tuple[Run, _Reply]]:
+    """Each run's few replies as they come, under a printed heading. `piloted` gains each model that runs here."""
+    images = plan.images
+    assert images is not None
     for (name, entry), own_runs in groupby(runs, lambda run: (run.model, run.entry)):
-        answer = _ask_server if entry.is_served else _loaded(name, entry, plan.settings.extraction)
+        answer = _ask_server if entry.is_served else _loaded(name, entry, plan.settings.extraction, piloted)
         for run in own_runs:
             by_id, claims = {prompt.claim_id: prompt for prompt in run.prompts(dataset)[0]}, _chosen(run, dataset)
             prompts = [by_id[claim.id] for claim in claims]
             print(f"\n{name}, {run.file.stem}:")
             shown = {image: images.makers[image]() for prompt in prompts for image in prompt.images}
             for row, text, response, stop in answer(run, prompts, shown):
+                if not entry.is_served:
+                    score = scored(run.settings.answers, claims[row], response, stop, text)
+                    piloted[name].answers.setdefault(run.path, []).append(score)
                 yield run, _Reply(claims[row], text, response, stop)
 
 
@@ -108,8 +119,9 @@ def _ask_server(run: Run, prompts: list[Prompt], images: dict[str, bytes]) -> It
 
 
 def _loaded(
-    name: str, entry: ModelSettings, extraction: ExtractionSettings
+    name: str, entry: ModelSettings, extraction: ExtractionSettings, piloted: dict[str, Piloted]
 ) -> Callable[[Run, list[Prompt], dict[str, bytes]], Iterator[_Said]]:
+    from routeprobe.commands.pace import Pace
     from routeprobe.extract.job import open_encoder
     from routeprobe.extract.measure import measure_prompts
     from routeprobe.extract.self_check import checked_reader
@@ -117,17 +129,28 @@ def _loaded(
     from routeprobe.model.loading.load import choose_placement, load_model
 
     placement = choose_placement(name, entry, extraction)
-    checkpoint = open_checkpoint(name, entry, fetch_weights(name, entry))
+    weights, start = fetch_weights(name, entry), time.perf_counter()
+    checkpoint = open_checkpoint(name, entry, weights)
     model = load_model(name, checkpoint, placement)
+    # A variant may have the model under other options. The first entry's pace stands for all.
+    own = Piloted(Pace(placement), checkpoint.config.get_text_config().hidden_size)
+    own.pace.loading = time.perf_counter() - start
+    piloted.setdefault(name, own)
 
     def answer(run: Run, prompts: list[Prompt], images: dict[str, bytes]) -> Iterator[_Said]:
         with tempfile.TemporaryDirectory() as folder:
             for image, content in images.items():
                 Path(folder, image).write_bytes(content)
             reader = checked_reader(run.model, model, open_encoder(run, checkpoint, Path(folder)), prompts)
-            for rows, measured in measure_prompts(reader, prompts, run.generation, placement):
-                for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):
-                    yield row, reader.encoder.text(prompts[row]), str(response), str(stop)
+            if not own.written:
+                own.pace.warm_up(reader, prompts[0])
+            with own.pace.timing(reader, prompts):
+                batches = list(measure_prompts(reader, prompts, run.generation, placement))
+        own.encoders[run.path] = reader.encoder
+        own.written[run.path] = [int(count) for _, measured in batches for count in measured["tokens/generated"]]
+        for rows, measured in batches:
+            for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):
+                yield row, reader.encoder.text(prompts[row]), str(response), str(stop)
 
     return answer
 

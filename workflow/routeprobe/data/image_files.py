@@ -24,6 +24,8 @@ class ImageFiles:
         self.makers: dict[str, Callable[[], bytes]] = {}
         self.cell_counts: dict[str, int] = {}
         """For the drawn ones."""
+        self.sizes: dict[str, tuple[int, int]] = {}
+        """For the source's own, by their headers."""
         self._read = read
         self._copied: dict[str, str] = {}
         self._charts: dict[Table, ChartSpec | str] = {}
@@ -32,8 +34,9 @@ class ImageFiles:
         """The name of one of the source's own images."""
         if reference not in self._copied:
             content = self._read(reference)
-            kind = open_header(content, reference).format
-            name = f"{digest(content)}.{_SUFFIXES.get(kind, 'jpg')}"
+            header = open_header(content, reference)
+            name = f"{digest(content)}.{_SUFFIXES.get(header.format, 'jpg')}"
+            self.sizes[name] = header.size
             self._copied[reference], self.makers[name] = name, partial(self._checked, reference)
         return self._copied[reference]
 

@@ -38,14 +38,15 @@ from routeprobe.tuning.tuning import TUNING
 class Plan:
     """A study's `steps`, by their first output and in an order in which they can run."""
 
-    def __init__(self, settings: Settings, has_gpu_nodes: bool = False) -> None:
-        """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own."""
+    def __init__(self, settings: Settings, has_gpu_nodes: bool = False, keeps_images: bool = False) -> None:
+        """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own. `images` may hold much memory."""
         settings = with_errors_decided(with_remedies_decided(with_tuning_decided(settings)))
         self.settings, self.output = settings, Path(settings.output)
         self._as_given, source = with_variants(settings), source_path(settings)
         variants = {name: with_layers(one) for name, one in self._as_given.items()}
-        self.dataset = load_source(settings)[0] if source is None or source.exists() else None
+        self.dataset, images = load_source(settings) if source is None or source.exists() else (None, None)
         """None where the data is not on this machine."""
+        self.images = images if keeps_images else None
         self._known = self.dataset or prepared_dataset(self.output)
         if settings.asks_questions and self._known is None:
             raise InputError(

@@ -15,7 +15,7 @@ from routeprobe.plan.model_runs import PlannedRun
 from routeprobe.plan.steps import Step
 from routeprobe.store.study import PlannedTrials
 from routeprobe.trials.job import Answered, MeasureAndTry
-from routeprobe.trials.model_trials import is_read_by_trials, most_requests_unanswered
+from routeprobe.trials.model_trials import is_read_by_trials, requests_unanswered
 
 
 def with_errors_decided(settings: Settings, is_target: bool = False) -> Settings:
@@ -65,7 +65,7 @@ class TrialSteps:
             if self._dataset and all(answered.saved):
                 count = answered.open(self._dataset).most_requests()
             elif self._dataset:
-                count = most_requests_unanswered(run.settings, answered.templates, self._dataset)
+                count = len(requests_unanswered(run.settings, answered.templates, self._dataset))
             yield run.model, count
 
     def _job(self, answered: Answered) -> str:

@@ -98,13 +98,13 @@ class ModelTrials:
                 yield procedure.explain(self._claims[id], condition, answer)
 
 
-def most_requests_unanswered(settings: Settings, templates: TrialTemplates, dataset: Dataset) -> int:
-    """How many requests the trials would make for a model that has not answered yet, were all its answers wrong."""
-    wanted = set()
+def requests_unanswered(settings: Settings, templates: TrialTemplates, dataset: Dataset) -> list[Request]:
+    """The requests that the trials would make for a model that has not answered yet, were all its answers wrong."""
+    wanted = {}
 
     def look_up(request: Request) -> Reply:
         prompt = request.prompt
-        wanted.add((prompt.parts, prompt.images, request.scale))
+        wanted[prompt.parts, prompt.images, request.scale] = request
         return _ANY_WRONG_NUMBER
 
     shown = {
@@ -116,7 +116,7 @@ def most_requests_unanswered(settings: Settings, templates: TrialTemplates, data
     for condition in settings.format_conditions:
         for claim in shown[condition]:
             procedure.explain(claim, condition, _ANY_WRONG_ANSWER)
-    return len(wanted)
+    return list(wanted.values())
 
 
 def _identity(file: ClaimsView) -> object:

@@ -174,9 +174,13 @@ def without_trials(claim: Claim, condition: Condition, answer: Answer, program: 
 def sample_of(answers: Mapping[str, Answer], settings: Settings) -> set[str]:
     """The ids of the right answers that get the trials too. An edit to other rows hardly changes the choice."""
     right = [id for id, answer in answers.items() if answer.is_right_in_substance]
-    size = settings.errors.sample
     right.sort(key=lambda id: digest([settings.dataset.seed, id]))
-    return set(right[: max(_LEAST_SAMPLE, len(right) // _SAMPLED_ONE_IN) if size is None else size])
+    return set(right[: sample_size(len(right), settings)])
+
+
+def sample_size(right: int, settings: Settings) -> int:
+    """How many of so many right answers get the trials, at most."""
+    return max(_LEAST_SAMPLE, right // _SAMPLED_ONE_IN) if settings.errors.sample is None else settings.errors.sample
 
 
 def _unless_by_colour(trial: Trial, claim: Claim) -> Trial:

@@ -112,7 +112,7 @@ class PlainCheckpoint:
         each = next(filter(None, map(own.get, names)), None) or self._config.get("image_seq_length", 576)
         return int(each * self._tiles(width, height))
 
-    def _tiles(self, width: int, height: int) -> int:
+    def _tiles(self, width: int, height: int) -> float:
         """With the whole image, which follows its tiles."""
         own = self._processor
         if own.get("do_image_splitting"):
@@ -120,11 +120,10 @@ class PlainCheckpoint:
             return 1 + math.ceil(along) * math.ceil(along * min(width, height) / max(width, height))
         if self.model_type == "internvl":  # It chooses its tiles by the image's proportions, and mostly takes many.
             return 1 + math.ceil(0.75 * own.get("max_patches", 12))
-        if grids := own.get("image_grid_pinpoints"):
-            side = own["size"]["height"]
-            return 1 + int(
-                min(math.ceil(width / side) * math.ceil(height / side), max(map(math.prod, grids)) / side**2)
-            )
+        if grids := own.get("image_grid_pinpoints"):  # It takes the least grid that holds it, and drops the padding.
+            scales = sorted(min(rows / height, columns / width) for rows, columns in grids)
+            scale = next((one for one in scales if one >= 1), scales[-1])
+            return 1 + float(width * height * scale**2 / own["size"]["height"] ** 2)
         return 5 if own.get("do_pan_and_scan") else 1
 
     def _check_config(self, name: str, entry: ModelSettings) -> None:
