@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     explain.set_defaults(work=_explain)
 
     clean = commands.add_parser("clean", parents=[settings], help="remove stored results that the settings do not use")
-    clean.add_argument("--model-work", action="store_true", help="also remove such activations, which cost GPU time")
+    clean.add_argument("--model-work", action="store_true", help="also such activations and adapters")
     clean.set_defaults(work=_clean)
     return parser
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from routeprobe.asking.replies import Replies
@@ -62,12 +62,15 @@ class ModelTrials:
         with_images = [self._files[one.name] for one in self._settings.image_conditions if one.name in self._files]
         return Replies(output, _identity([*with_images, *self._files.values()][0]))
 
+    def find(self, request: Request) -> Reply | Failure | None:
+        """What came of a request, as it counts in a result, or None if it was never made."""
+        is_served = self._model in self._settings.served_models
+        return find_reply(self.replies, request) if is_served else self.replies.find(request)
+
     def explained(self, condition: Condition, why_not_asked: str = "") -> dict[str, Explained]:
         """By id, a format's answers that are wrong in substance and a sample of the others, with their trials."""
         not_asked = Failure(why_not_asked) if why_not_asked else _NOT_ASKED
-        is_served = self._model in self._settings.served_models
-        find = partial(find_reply, self.replies) if is_served else self.replies.find
-        return {one.id: one for one in self._run(condition, lambda request: find(request) or not_asked)}
+        return {one.id: one for one in self._run(condition, lambda request: self.find(request) or not_asked)}
 
     def left(self) -> list[Request]:
         """The requests that can be made now. Their replies may call for more."""
