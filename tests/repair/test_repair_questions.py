@@ -10,12 +10,17 @@ from reference import PlainModel
 
 from routeprobe import repaired
 from routeprobe.analyses import outputs_of
+from routeprobe.analyses.remedies import compared
+from routeprobe.analyses.remedies.source import RemedySource
 from routeprobe.analyses.repair import carry_over
 from routeprobe.analyses.repair.free_responses import records
+from routeprobe.asking.responder import Reply
 from routeprobe.config.settings import MAIN
 from routeprobe.data.prepare import Prepare
-from routeprobe.data.split import split_of
+from routeprobe.data.records import Claim, Dataset
+from routeprobe.data.split import Split, split_of
 from routeprobe.outputs.sections import QUESTION_REPAIR
+from routeprobe.remedies.record import Remedied
 from routeprobe.repair.choice import held_out_claims
 from routeprobe.repair.job import AskRepaired
 from routeprobe.repair.methods import methods
@@ -153,7 +158,11 @@ def test_what_chooses_between_yes_and_no_is_tried_only_where_the_model_said_eith
     assert readout.responses["table"][second].text == "No change"
     assert readout.responses["table"][first].reason == "it has not been asked yet"
     run_tasks(planned(config), AskRepaired)
-    assert records_in(config)["readout"].responses["table"][first].text in ("Yes", "No")
+    given, usual = records_in(config)["readout"].responses["table"], read_all(study[1] / "activations/tiny/table.h5")
+    assert given[first].text in ("Yes", "No")
+    # The usual response has to be asked for first, to know that it is a yes or a no.
+    read = dict(zip(usual["claim_id"].astype(str), usual["tokens/total"], strict=True))
+    assert [given[id].prompt_tokens for id in (first, second)] == [2 * read[first], read[second]]
 
 
 def test_a_format_without_a_search_says_why(study, tmp_path):
@@ -174,15 +183,33 @@ def test_barred_groups_are_held_out_while_any_other_is_left(barred, chosen_on):
 
 
 @pytest.mark.parametrize(
-    ("works", "own", "expected"),
+    ("works", "applies", "wrong", "fixed", "expected"),
     [
-        (True, {"helps": True}, "yes"),
-        (True, {"change_high": 0.1}, "no"),
-        (True, {}, "unclear"),
-        (False, {"helps": True}, "no gain to carry"),
-        (True, {"p": np.nan}, ""),
+        (True, 200, 100, 40, "yes"),
+        (True, 200, 100, 1, "no"),
+        (True, 10, 4, 4, "unclear"),  # It fixes every wrong answer of the few questions that it applies to.
+        (True, 200, 4, 4, "unclear"),  # It fixes every wrong answer that there is.
+        (False, 200, 100, 40, "no gain to carry"),
+        (True, 0, 0, 0, ""),
     ],
 )
-def test_whether_a_repair_carried_over(works, own, expected):
-    own = {"p": 0.5, "helps": False, "change_high": 0.3} | own
-    assert carry_over.verdict({"works": works, "change_low": 0.2}, own) == expected
+def test_whether_a_repair_carried_over(study, monkeypatch, works, applies, wrong, fixed, expected):
+    """From planted responses to the table and its sentence. On the drawn sets it gains 20 to 40 points, from 50%."""
+    results, ids = results_in(study[0]), [f"q{number}" for number in range(200 if applies else 0)]
+    questions = [Claim(id=id, claim="Is it?", label="Yes", group=id) for id in ids]
+    before, after = (
+        {id: Reply("No" if start <= number < wrong else "Yes", "end") for number, id in enumerate(ids)}
+        for start in (0, fixed)
+    )
+    record = Remedied("tiny", "table", "steering", "Steering", {"table": after}, {"table": before})
+    source = RemedySource(applies=bool, records=lambda *_: [record._replace(fell_back=frozenset(ids[applies:]))])
+    drawn = {"method": "steering", "charts": "", "works": works, "accuracy_before": 0.5}
+    drawn |= {"change": 0.3, "change_low": 0.2, "change_high": 0.4}
+    monkeypatch.setattr(compared, "declared", lambda kind: [source])
+    monkeypatch.setattr(compared, "_dataset_behind", lambda _: Dataset(claims=questions, paired=ids, table_only={}))
+    monkeypatch.setattr(compared, "split_of", lambda *_: Split((), (), frozenset(ids), {id: id for id in ids}))
+    monkeypatch.setattr(carry_over, "search_rows", lambda *_: [drawn])
+    [row], [finding] = carry_over.rows(results), carry_over.findings(results)
+    assert row["carried_over"] == expected
+    said = {"yes": "” carried over.", "no": "did not carry", "unclear": "can't rule it out", "": "was not tested"}
+    assert said.get(expected, expected) in finding.statement

@@ -20,11 +20,9 @@ from routeprobe.remedies.prompted import (
     Lookup,
     PromptRemedy,
     remedies_in,
-    with_cost_of,
     with_texts,
 )
-from routeprobe.remedies.record import Remedied, replies_in
-from routeprobe.served.responder import find_reply
+from routeprobe.remedies.record import Remedied, replies_in, with_cost_of
 from routeprobe.store.activations import ClaimsView
 from routeprobe.trials.model_trials import ModelTrials
 from routeprobe.trials.requests import Requests
@@ -109,7 +107,7 @@ class ModelRemedies:
         trials = ModelTrials(settings, model, templates, dataset, files)
         self.replies = trials.replies
         """The store that the trials use too, so that a request which both make is asked once."""
-        self.revision = trials.revision
+        self.revision, self._find = trials.revision, trials.find
         self.enlarging = self.replies.folder / "enlarging.json"
         """The options under which a local model's processor takes the larger image, as its job found them."""
 
@@ -135,8 +133,7 @@ class ModelRemedies:
     def records(self, why_not_asked: str = "") -> Iterator[Remedied]:
         """Yield a record for each remedy and format. Its harm is what the same change does to the other formats."""
         not_asked, formats = Failure(why_not_asked) if why_not_asked else _NOT_ASKED, self._settings.format_conditions
-        find = partial(find_reply, self.replies) if self._model in self._settings.served_models else self.replies.find
-        usual = {one.name: replies_in(self._files[one.name]) for one in formats}
+        find, usual = self._find, {one.name: replies_in(self._files[one.name]) for one in formats}
         for remedy in remedies_in(self._settings):
             tried = {one.name: self._rows.attempts(remedy, one, lambda r: find(r) or not_asked) for one in formats}
             responses = {name: _responses(attempts, usual[name]) for name, attempts in tried.items() if attempts}

@@ -14,6 +14,7 @@ from routeprobe.core.files import read_text
 from routeprobe.data.prompts.templates import SHIPPED_PROMPTS, Template
 from routeprobe.questions.numbers import numbers_in
 from routeprobe.remedies.calculated import answer_from, verdict_from
+from routeprobe.remedies.record import with_cost_of
 from routeprobe.trials.requests import ENLARGEMENT
 
 Lookup = Callable[[Request], Reply | Failure]
@@ -187,18 +188,6 @@ def remedies_in(settings: Settings) -> list[PromptRemedy]:
     for name in set(settings.remedies.only or ()) - REMEDIES.keys():
         raise InputError(f"remedies.only: unknown remedy {quoted(name)}; there are {', '.join(REMEDIES)}")
     return [remedy for name, remedy in REMEDIES.items() if name in (settings.remedies.only or REMEDIES)]
-
-
-def with_cost_of(reply: Reply, earlier: Reply) -> Reply:
-    """Return the reply with the tokens of an earlier one added to its own. A count that either lacks is unknown."""
-
-    def both(one: int | None, other: int | None) -> int | None:
-        return None if one is None or other is None else one + other
-
-    return reply._replace(
-        prompt_tokens=both(reply.prompt_tokens, earlier.prompt_tokens),
-        response_tokens=both(reply.response_tokens, earlier.response_tokens),
-    )
 
 
 def with_texts(request: Request, **texts: str) -> Request:

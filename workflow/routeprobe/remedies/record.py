@@ -50,3 +50,15 @@ def replies_in(file: ClaimsView) -> dict[str, Reply]:
         id: Reply("<think>" * (after_thinking(prompt, "") is None) + text, stop, read or None, wrote or None)
         for id, prompt, text, stop, read, wrote in rows
     }
+
+
+def with_cost_of(reply: Reply, earlier: Reply) -> Reply:
+    """Return the reply with the tokens of an earlier one added to its own. A count that either lacks is unknown."""
+
+    def both(one: int | None, other: int | None) -> int | None:
+        return None if one is None or other is None else one + other
+
+    return reply._replace(
+        prompt_tokens=both(reply.prompt_tokens, earlier.prompt_tokens),
+        response_tokens=both(reply.response_tokens, earlier.response_tokens),
+    )

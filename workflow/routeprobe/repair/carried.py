@@ -15,7 +15,7 @@ from routeprobe.data.prompts.trial_templates import TrialTemplates
 from routeprobe.data.records import Dataset
 from routeprobe.data.split import split_of
 from routeprobe.questions.phrases import answering_part
-from routeprobe.remedies.record import replies_in
+from routeprobe.remedies.record import replies_in, with_cost_of
 from routeprobe.repair.landmarks import Landmarks
 from routeprobe.repair.method import Answer, Repair
 from routeprobe.repair.searches import Searched, Searches, searches_of_claims, searches_of_questions
@@ -51,6 +51,8 @@ class Carried(NamedTuple):
     not_applied: frozenset[str] = frozenset()
     """The questions of its own format for which it has no meaning."""
     not_made: str = ""
+    asked_first: dict[str, dict[str, Reply]] = {}
+    """By format and id, the usual replies that a deployment needs in order to know that the repair applies."""
 
 
 class ModelRepairs:
@@ -88,10 +90,12 @@ class ModelRepairs:
     def responses(self, carried: Carried, not_asked: Failure) -> dict[str, dict[str, Reply | Failure]]:
         """Return a repair's responses by format and id, with `not_asked` for those that are missing."""
 
-        def given(row: Request | Reply) -> Reply | Failure:
-            return row if isinstance(row, Reply) else self.replies.find(row) or not_asked
+        def given(format: str, id: str) -> Reply | Failure:
+            row, first = carried.rows[format][id], carried.asked_first.get(format, {}).get(id)
+            found = row if isinstance(row, Reply) else self.replies.find(row) or not_asked
+            return with_cost_of(found, first) if first and isinstance(found, Reply) else found
 
-        return {format: {id: given(row) for id, row in by_id.items()} for format, by_id in carried.rows.items()}
+        return {format: {id: given(format, id) for id in by_id} for format, by_id in carried.rows.items()}
 
     def carried(self, format: Condition, search: Searched, method: str) -> Carried:
         """Return what becomes of each held-out row under a search's winner of this method."""
@@ -114,7 +118,13 @@ class ModelRepairs:
             return self._request(id, shown)._replace(repair=key) if is_asked else reply
 
         rows = {shown.name: {id: row(shown, id, one) for id, one in own.items()} for shown, own in usual.items()}
-        return Carried(rows, frozenset(id for id, one in usual[format].items() if not self._applies(repair, one)))
+        if not (repair.picks_answer and self._settings.asks_questions):
+            return Carried(rows)
+        first = {
+            shown.name: {id: one for id, one in own.items() if self._applies(repair, one)}
+            for shown, own in usual.items()
+        }
+        return Carried(rows, frozenset(usual[format].keys() - first[format.name].keys()), asked_first=first)
 
     def _all(self) -> Iterator[Carried]:
         for format, searches in self.searches.items():

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import isnan
+from math import isnan, nan
 
+from routeprobe.analyses.remedies.compared import Compared, comparisons
 from routeprobe.analyses.remedies.scores import remedy_rows
 from routeprobe.analyses.repair.outputs import REPAIRS, search_rows, searches_in
 from routeprobe.outputs.columns import FORMAT, INTERVALS, NOT_MADE, Column, N, p_value, points, ranged
@@ -21,7 +22,19 @@ _SAID = {
 }
 
 
-def verdict(drawn: Row, own: Row) -> str:
+def least_gain(drawn: Row, compared: Compared) -> float:
+    """Return the low end of the gain on drawn sets, scaled down to the answers that the repair could fix on own data.
+
+    It may apply to few of the questions, or few may be wrong. A smaller gain is then no sign that it failed.
+    """
+    if not compared.pairs or drawn["accuracy_before"] == 1:
+        return nan
+    applied = [pair for pair in compared.pairs if pair.id not in compared.record.fell_back]
+    like_drawn = sum(not pair.before.is_right for pair in applied) / (1 - drawn["accuracy_before"])
+    return float(drawn["change_low"] * min(len(applied), like_drawn) / len(compared.pairs))
+
+
+def verdict(drawn: Row, own: Row, least: float) -> str:
     """Return whether a repair carried over, given its rows of the two tables. Nothing where it was not tested."""
     if isnan(own["p"]):
         return ""
@@ -29,21 +42,26 @@ def verdict(drawn: Row, own: Row) -> str:
         return NOTHING_TO_CARRY
     if own["helps"]:
         return YES
-    return NO if own["change_high"] < drawn["change_low"] else UNCLEAR
+    return NO if own["change_low"] <= 0 and own["change_high"] < least else UNCLEAR
 
 
 def rows(results: BaseResults) -> Iterator[Row]:
     """Yield a row for each model, format, kind of drawn set and method."""
-    scored = {(row["model"], row["format"], row["remedy"]): row for row in remedy_rows(results)}
+    scored = {
+        (row["model"], row["format"], row["remedy"]): (row, compared)
+        for row, compared in zip(remedy_rows(results), comparisons(results), strict=True)
+    }
     for model, format, search in searches_in(results):
         for drawn in search_rows(results, model, search) if search.condition.shape else ():
-            if own := scored.get((model, format.name, search.name_of(drawn["method"]))):
+            if found := scored.get((model, format.name, search.name_of(drawn["method"]))):
+                own, least = found[0], least_gain(drawn, found[1])
                 yield {
                     **{name: own[name] for name in ("model", "format", "remedy", "label")},
                     **{name: drawn[name] for name in ("method", "charts")},
                     **{f"drawn_{name}": drawn[name] for name in (*_CHANGE, "works")},
                     **{name: own[name] for name in ("n", *_CHANGE, "p_holm")},
-                    "carried_over": verdict(drawn, own),
+                    "least_gain": least,
+                    "carried_over": verdict(drawn, own, least),
                     NOT_MADE: own[NOT_MADE],
                 }
 
@@ -56,7 +74,7 @@ def findings(results: BaseResults) -> Iterator[Finding]:
         usable = [row for row in part.to_dict("records") if not methods()[row["method"]].is_ceiling]
         working = sorted((row for row in usable if row["drawn_works"]), key=lambda row: row["carried_over"] != YES)
         said = list(map(_sentence, working)) or [
-            "No repair works on the drawn sets, so there is no gain to carry over."
+            "No repair is shown to work on the drawn sets, so there is no gain to carry over."
         ]
         yield Finding(f"{model}, {results.labels[str(format)]}, from drawn sets", said[0], said[1:])
 
@@ -80,7 +98,8 @@ TABLE = Table(
     title="The repairs from drawn sets, on the own data",
     caption="The change in accuracy, in points, on held-out drawn sets with a forced answer, and on the study's own "
     "held-out data with a free response. A repair that works on the drawn sets carried over if it is shown to help on "
-    f"the own data too. It did not if its interval there lies wholly under the one on the drawn sets. {INTERVALS}",
+    "the own data too. It did not if its interval there reaches down to zero and lies wholly under the one on the "
+    f"drawn sets, after allowing for how few answers it could fix. {INTERVALS}",
     if_empty="No repair was both chosen on drawn sets and tried on the study's own data.",
     rows=rows,
     findings=findings,
