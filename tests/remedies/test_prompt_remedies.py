@@ -13,7 +13,7 @@ from scripted_model import CHARTS, QUESTIONS, image_in, reply, study, values_of
 from routeprobe.analyses import declared
 from routeprobe.analyses.remedies import advice, compared
 from routeprobe.analyses.remedies.source import RemedySource
-from routeprobe.asking.responder import Reply
+from routeprobe.asking.responder import Failure, Reply
 from routeprobe.config.settings import MAIN
 from routeprobe.core.errors import InputError
 from routeprobe.core.spreadsheet import read_csv
@@ -236,3 +236,19 @@ def test_any_source_joins_the_tests_on_held_out_rows_alone(mended, monkeypatch):
     assert "Table fares worst with it: -60.0 points" in details
     assert "That is a harm" in details
     assert "Oracle would change it by +80.0 points" in details
+
+
+def test_a_gain_on_the_few_rows_that_did_not_fail_is_weighed_over_all(mended, monkeypatch):
+    def records(results, dataset, split):
+        for name, kinds in (("few", ("form",)), ("most", ("form", "misread", "right"))):
+            given = {
+                one.id: Reply(one.label, "end") if one.id.startswith(kinds) else Failure("it is too long")
+                for one in dataset.claims
+            }
+            yield Remedied("served", "basic_chart", name, name, {"basic_chart": given})
+
+    monkeypatch.setattr(compared, "declared", lambda kind: [RemedySource(applies=bool, records=records)])
+    table = rows(results := results_in(planned(mended[0])))
+    assert table["change"].tolist() == pytest.approx([1, 2 / 3])
+    assert table["is_recommended"].tolist() == [False, True]
+    assert "leaves out 16 held-out questions for which its request failed" in next(advice.findings(results)).details[1]

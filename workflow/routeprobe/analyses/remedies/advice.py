@@ -64,6 +64,8 @@ def _use(results: BaseResults, best: Row, usable: Sequence[Row], noun: str) -> t
         f"It fixes {counted(int(best['fixed']), 'answer')} and breaks {int(best['broken']):,}, {_cost(best)}. "
         f"In substance the change is {points(best['change_in_substance'])} points."
     ]
+    if best["failed"]:
+        details.append(f"That leaves out {counted(best['failed'], f'held-out {noun}')} for which its request failed.")
     if best["chosen"]:
         details.append(f"Chosen{' on ' * bool(best['chosen_on'])}{best['chosen_on']}: {best['chosen'].rstrip('.')}.")
     if isinstance(other := best["other_format"], str):
@@ -86,10 +88,14 @@ def _none_helps(rows: Sequence[Row], usable: Sequence[Row], noun: str) -> tuple[
             [],
         )
     best = max(tested, key=lambda row: row["change"])
-    statement = f"No remedy is shown to help on {_sample(best, noun)}. The best is “{best['label']}”: {_change(best)}."
+    statement = f"No remedy is shown to help on {_sample(best, noun)}. " + (
+        f"The best is “{best['label']}”: {_change(best)}."
+        if any(row["fixed"] or row["broken"] for row in tested)
+        else "None fixed or broke an answer."
+    )
     if not (unsettled := [row for row in tested if np.isfinite(row["groups_needed"])]):
         most = percent(LEAST_GAIN)
-        return statement, [f"No more data are needed, as every interval rules out a gain of {most} points."]
+        return statement, [f"No more held-out data are needed, as every interval rules out a gain of {most} points."]
     nearest = min(unsettled, key=lambda row: row["groups_needed"])
     groups, size = _rounded_up(nearest["groups_needed"]), nearest["n"] / nearest["groups"]
     return statement, [

@@ -94,11 +94,14 @@ def _judged(family: Sequence[Compared]) -> list[tuple[Remedied, Row]]:
             needed = _change(one.pairs).groups_needed(max(row["change"], LEAST_GAIN), ALPHA / tests)
             row["groups_needed"] = max(needed, row["groups"] + 1)
     usable = [row for one, row in zip(family, rows, strict=True) if row["helps"] and not one.record.is_ceiling]
-    if best := max(
-        usable, key=lambda row: (row["change"], -np.nan_to_num(row["token_ratio"], nan=np.inf)), default=None
-    ):
+    if best := max(usable, key=_merit, default=None):
         best["is_recommended"] = True
     return [(one.record, row) for one, row in zip(family, rows, strict=True)]
+
+
+def _merit(row: Row) -> tuple[float, float]:
+    """Its gain and then its cheapness. It gains nothing where its request failed, however well it does elsewhere."""
+    return (row["fixed"] - row["broken"]) / (row["n"] + row["failed"]), -np.nan_to_num(row["token_ratio"], nan=np.inf)
 
 
 def _row(one: Compared) -> Row:
