@@ -6,8 +6,9 @@ from unittest.mock import patch
 import torch
 from accelerate import dispatch_model
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, redispatch_function
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import _allowed_determinism_checks_to_fns
 
 HOST = torch.device("cpu")
 _ATEN = torch.ops.aten
@@ -123,6 +124,9 @@ class _Names(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if answer := _ANSWERS.get(function):
             return answer(*args, **kwargs)
+        if function in (Tensor.backward, torch.autograd.backward):
+            with self:  # A checkpointed layer runs again in there.
+                return redispatch_function(function, types, args, kwargs)
         if kwargs.get("device") is not None and (device := _named(kwargs["device"])).type != "meta":
             return _moved(function(*args, **kwargs | {"device": HOST}), device)
         return function(*args, **kwargs)
@@ -132,7 +136,9 @@ class _Names(TorchFunctionMode):
 def two_gpus():
     """Jobs see two GPUs."""
     answers = {"device_count": lambda: 2, "mem_get_info": lambda gpu: (_MEMORY, _MEMORY), "get_device_name": str}
-    with patch.multiple(torch.cuda, **answers), _Operations(), _Names():
+    # Checkpointing notes a tensor's device inside an operation, where `_Names` does not answer.
+    noted = patch.dict(_allowed_determinism_checks_to_fns, default=lambda one: (one.shape, one.dtype, device_of(one)))
+    with patch.multiple(torch.cuda, **answers), noted, _Operations(), _Names():
         yield
 
 

@@ -4,20 +4,27 @@ import json
 import shutil
 from io import BytesIO
 from itertools import product
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import custom, planned, run_models, run_tasks, tiny_config
+import torch
+from helpers import custom, planned, run_models, run_tasks, tiny_config, write_json
 from peft import PeftModel
 from PIL import Image
+from pretend_devices import spread, two_gpus
 from safetensors.torch import load_file
 from transformers import AutoModelForImageTextToText
 
+from routeprobe.commands.clean import clean_output
+from routeprobe.config.parse import parse_settings
 from routeprobe.config.tuned import COMPARE, note_in
 from routeprobe.core.archives import read_files
 from routeprobe.core.errors import InputError
 from routeprobe.data.split import split_of
+from routeprobe.extract import job
 from routeprobe.model.decoding import end_tokens
 from routeprobe.report.analyse import PAGE_PART, Analyse
 from routeprobe.trials.job import reader_for
@@ -88,11 +95,15 @@ def table(files, name):
     return pd.read_csv(BytesIO(files[f"tables/{name}.csv"]))
 
 
+def is_tune(step):
+    return isinstance(step.task, Tune)
+
+
 @pytest.fixture(scope="module")
 def tuned(tiny, tmp_path_factory):
     """The settings, and the task that tuned the model."""
     config = claims_config(tiny("llava"), tmp_path_factory.mktemp("tuned"))
-    [task] = [step.task for step in planned(config).steps.values() if isinstance(step.task, Tune)]
+    [task] = [step.task for step in planned(config).steps.values() if is_tune(step)]
     run_models(config)
     return config, task
 
@@ -125,7 +136,7 @@ def test_the_scored_responses_are_those_of_plain_peft(tuned, tiny):
     page = json.dumps(json.loads(files[PAGE_PART]), ensure_ascii=False)
     assert COMPARE in page
     assert "need not be the part at fault" in page
-    assert not any(isinstance(step.task, Tune) for step in planned(tuned[0]).steps.values())
+    assert not any(map(is_tune, planned(tuned[0]).steps.values()))
 
 
 def test_neither_a_kill_nor_the_held_out_answers_change_the_adapter(tuned, tiny, tmp_path, monkeypatch):
@@ -153,6 +164,7 @@ def test_a_deleted_adapter_comes_back_without_training(tuned, monkeypatch):
     monkeypatch.delattr(training.Trainer, "step")
     run_tasks(planned(tuned[0]), Tune)
     assert tuning.is_published
+    assert (tuning.public / WEIGHTS).stat().st_mode == (tuning.public / "adapter_config.json").stat().st_mode
 
 
 def test_one_line_sets_the_tuned_model_beside_its_base_on_held_out_charts(tuned):
@@ -168,11 +180,85 @@ def test_one_line_sets_the_tuned_model_beside_its_base_on_held_out_charts(tuned)
     assert changes["fixed"].sum() > 0
 
 
+def copied(config, folder):
+    """The settings of a copy of the study, and its adapter's folder."""
+    config = config | {"output": str(shutil.copytree(config["output"], folder / "copy"))}
+    return config, Path(config["output"], ADAPTER)
+
+
+def test_the_comparison_is_with_the_weights_that_were_tuned(tuned, tmp_path):
+    config = tuned[0] | {"tuning": {"compare": True}}
+    assert parse_settings(config).model_registry["tiny"].revision is None
+    on_hub = parse_settings(config | {"model_registry": {"tiny": {"checkpoint": "owner/tiny", "revision": "main"}}})
+    assert [on_hub.model_registry[name].revision for name in on_hub.models] == [opened(*tuned).untuned.revision] * 2
+    changed = shutil.copytree(config["model_registry"]["tiny"]["checkpoint"], tmp_path / "changed")
+    (changed / "generation_config.json").write_text("{}")
+    with pytest.raises(InputError, match="have changed since it was tuned"):
+        parse_settings(config | {"model_registry": {"tiny": {"checkpoint": str(changed)}}})
+
+
+def test_clean_removes_earlier_tunings_but_no_public_or_unfinished_one(tuned, tmp_path):
+    config, adapter = copied(tuned[0] | {"tuning": TUNING | {"steps": 5, "enabled": None}}, tmp_path)
+    [task] = [one.task for one in planned(config | {"tuning": TUNING | {"steps": 5}}).steps.values() if is_tune(one)]
+    unfinished = opened(config, task).folder / "progress.pt"
+    earlier = [
+        unfinished.parents[1] / "0123/adapter" / WEIGHTS,
+        adapter.parents[1] / "gone/.saved/table/4/progress.pt",
+    ]
+    for path in (unfinished, *earlier):
+        write_json(path, "")
+    files = set(adapter.parents[1].rglob("*.*"))
+    clean_output(planned(config).settings, with_model_work=False)
+    assert all(map(Path.exists, files))
+    clean_output(planned(config).settings, with_model_work=True)
+    assert {path for path in files if not path.exists() and path.name != ".saved"} == set(earlier)
+
+
+def test_the_job_gives_the_same_adapter_on_two_gpus_that_run_out_of_memory(tiny, tmp_path, monkeypatch):
+    config, load, failures = claims_config(tiny("llava"), tmp_path), job.load_model, []
+    config["tuning"] = TUNING | {"parts": ["decoder"], "steps": 6}
+    config["model_registry"]["tiny"] |= {"dtype": "float32"}
+
+    def run_out(layer, args):
+        if torch.is_grad_enabled() and not failures:
+            failures.append(len(args[0]))
+            raise torch.OutOfMemoryError
+
+    def load_on_gpus(name, checkpoint, placement):
+        model = spread(load(name, checkpoint, placement._replace(gpus=0)))
+        model.get_decoder().layers[-1].register_forward_pre_hook(run_out)
+        return model
+
+    on_cpu = run_models(config)
+    shutil.rmtree(on_cpu / "replies", ignore_errors=True)
+    expected = (on_cpu / "adapters").rename(tmp_path / "adapters").parent / ADAPTER
+    config["model_registry"]["tiny"]["gpus"] = 2
+    monkeypatch.setattr(job, "load_model", load_on_gpus)
+    with two_gpus():
+        found = run_tasks(planned(config), Tune).output / ADAPTER
+    assert failures == [TUNING["batch"]]
+    assert note_in(found).chosen
+    torch.testing.assert_close(*(load_file(folder / WEIGHTS) for folder in (found, expected)), atol=1e-3, rtol=1e-2)
+    assert not any(map(is_tune, planned(config).steps.values()))
+
+
+def test_nothing_is_trained_where_no_validation_answer_is_left_to_fix(tuned, tmp_path, monkeypatch):
+    config, adapter = copied(tuned[0] | {"tuning": {"enabled": True}}, tmp_path)
+    said = {one.id: "Y" if one.label == "Supported" else "N" for one in opened(*tuned).validation}
+    for path in (Path(config["output"], "activations/tiny")).rglob("*.h5"):
+        with h5py.File(path, "r+") as file:
+            file["response"][:] = [said.get(id, "") for id in file["claim_id"].asstr()]
+    monkeypatch.delattr(training.Trainer, "step")
+    run_tasks(planned(config), Tune)
+    assert (note_in(adapter).checks, note_in(adapter).chosen) == ([], None)
+    assert b"Nothing was trained: the untuned model had all 2" in section(config, "remedies")[PAGE_PART]
+
+
 def test_a_tuned_model_that_joins_the_study_is_not_compared_on_what_it_saw(tuned):
     config, entry = tuned[0] | {"errors": {"enabled": True}}, tuned[0]["model_registry"]["tiny"]
     config["model_registry"] = {"tiny": entry, "again": entry | {"adapter": str(opened(*tuned).public)}}
     config["models"] = ["tiny", "again"]
-    assert not any(isinstance(step.task, Tune) for step in planned(config).steps.values())
+    assert not any(map(is_tune, planned(config).steps.values()))
     run_models(config)
     assert set(table(section(config, "errors"), "error_changes")["n"]) == {8}
 
@@ -204,7 +290,11 @@ def test_on_questions_with_sets_where_nothing_helps(tiny, tmp_path):
     note = note_in(output / ADAPTER)
     assert (note.chosen, note.skills, [check.drawn for check in note.checks]) == (None, ["compare"], [0, 4])
     assert not any(one.any() for name, one in load_file(output / ADAPTER / WEIGHTS).items() if "lora_B" in name)
-    assert "no tuning helped" in table(section(config, "question_remedies"), "remedies")["not_made"].item()
+    files = section(config, "question_remedies")
+    [row] = table(files, "remedies").to_dict("records")
+    assert (row["n"], row["fell_back"], row["change"], row["helps"]) == (2, 2, 0, False)
+    assert "no tuning helped" in row["chosen"]
+    assert b"No remedy is shown to help" in files[PAGE_PART]
     assert len(split_of(planned(config).dataset, planned(config).settings).training) == note.training
     with pytest.raises(InputError, match="no adapter that helped"):
         planned(config | {"tuning": {"compare": True}})

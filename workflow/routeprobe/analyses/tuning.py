@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from routeprobe.analyses.remedies.source import RemedySource
 from routeprobe.asking.responder import Failure
+from routeprobe.config.checkpoint import is_hub_name
 from routeprobe.config.conditions import Condition
 from routeprobe.config.settings import Settings
 from routeprobe.config.tuned import COMPARE, Check, TuningNote, note_in
@@ -22,7 +23,7 @@ from routeprobe.data.split import Split
 from routeprobe.outputs.columns import FORMAT, Column, count, number
 from routeprobe.outputs.kinds import Finding, Table
 from routeprobe.outputs.sections import QUESTION_REMEDIES, QUESTION_RESULT, REMEDIES, RESULT
-from routeprobe.remedies.record import Remedied
+from routeprobe.remedies.record import Remedied, replies_in
 from routeprobe.results.base import BaseResults, Row
 from routeprobe.results.tuned import tuned_on
 from routeprobe.tuning.tuning import TUNING, Tuning, why_not_tuned
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NO_CAUSE = "A part whose tuning helps need not be the part at fault, so this says nothing of where the chart is lost."
+_MORE_MAY_HELP = "That does not rule out a gain from tuning on more data."
 _LOADING = """from peft import PeftModel
 from transformers import AutoModelForImageTextToText
 
@@ -81,6 +83,8 @@ def _described(check: Check) -> str:
 
 
 def _none_helped(note: TuningNote) -> str:
+    if not note.checks:
+        return f"nothing was trained: the untuned model had all {note.validation} validation answers right"
     return (
         f"no tuning helped: the best had {max(check.right for check in note.checks)} of {note.validation} validation "
         f"answers right, and the untuned model {note.right_untuned}"
@@ -95,19 +99,24 @@ def records(results: BaseResults, dataset: Dataset, split: Split) -> Iterator[Re
             outcome.tuning,
             outcome.note,
         )
-        if not (tuning and note and note.chosen):
-            yield record._replace(not_made=_none_helped(note) if note else outcome.why_not_made)
+        if not (tuning and note):
+            yield record._replace(not_made=outcome.why_not_made)
+            continue
+        record = record._replace(chosen_on="your validation charts")
+        if not note.chosen:
+            usual = replies_in(results.study.activations[record.model][record.format].open(results.output))
+            chosen = f"an adapter that changes nothing, as {_none_helped(note)}"
+            yield record._replace(responses={record.format: usual}, fell_back=frozenset(usual), chosen=chosen)
             continue
         replies, entry = tuning.replies(note), results.settings.model_registry[outcome.model]
         unasked = Failure(results.study.remedies[TUNING].why_not_asked.get(outcome.model, "it has not been asked yet"))
-        revision = f", revision={entry.revision!r}" if entry.revision else ""
+        revision = f", revision={tuning.untuned.revision!r}" if is_hub_name(entry.checkpoint) else ""
         yield record._replace(
             responses={
                 format: {id: replies.find(request) or unasked for id, request in by_id.items()}
                 for format, by_id in tuning.held_out().items()
             },
             chosen=_described(note.chosen),
-            chosen_on="your validation charts",
             deploy=f"Load the folder {outcome.folder} of the study's output with PEFT, and keep your prompts and image "
             "settings. It needs no routeprobe."
             + (" It holds the model's earlier adapter too." if entry.adapter else ""),
@@ -151,7 +160,8 @@ def findings(results: BaseResults) -> Iterator[Finding]:
             continue
         subject = f"{outcome.model}, tuning on {results.labels[outcome.condition.name]}"
         if note.chosen is None:
-            yield Finding(subject, f"N{_none_helped(note)[1:]}. So {outcome.folder} changes nothing.", note.remarks)
+            statement = f"N{_none_helped(note)[1:]}. So {outcome.folder} changes nothing."
+            yield Finding(subject, statement, [_MORE_MAY_HELP, *note.remarks])
             continue
         statement = (
             f"{outcome.folder} holds {_described(note.chosen)}. For its diagnosis and error budget beside the untuned "

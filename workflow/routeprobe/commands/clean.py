@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from routeprobe.config.settings import Settings
+from routeprobe.config.settings import MAIN, Settings
+from routeprobe.config.tuned import adapter_folder, note_in
 from routeprobe.core import layout
 from routeprobe.core.errors import counted
 from routeprobe.core.files import remove_with_folders
+from routeprobe.data.prepare import prepared_dataset
 from routeprobe.plan.output_folder import lock_output
 from routeprobe.plan.planner import Plan
+from routeprobe.plan.tuning_steps import tuning_tasks
+from routeprobe.tuning.tuning import saved_tunings
 
 
 def clean_output(settings: Settings, with_model_work: bool) -> None:
@@ -16,7 +20,9 @@ def clean_output(settings: Settings, with_model_work: bool) -> None:
     lock = lock_output(Path(settings.output))
     try:
         plan = Plan(settings)
-        unused = [*_unused_fits(plan), *(_unused_model_work(plan) if with_model_work else [])]
+        unused = list(_unused_fits(plan))
+        if with_model_work:
+            unused += [*_unused_model_work(plan), *_unused_tunings(plan)]
         freed = 0
         for path in unused:
             status = path.stat()
@@ -26,7 +32,7 @@ def clean_output(settings: Settings, with_model_work: bool) -> None:
         lock.release()
     print(f"Removed {counted(len(unused), 'file')} from {plan.output}, which freed {freed / 1e6:,.1f} MB.")
     if not with_model_work:
-        print("Activations of earlier settings were kept, as they cost GPU time. --model-work removes those too.")
+        print("Earlier activations and adapters were kept, as they cost GPU time. --model-work removes those too.")
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -51,3 +57,17 @@ def _unused_model_work(plan: Plan) -> Iterator[Path]:
             is_ours = path.suffix == ".h5" or ".saved" in path.parts
             if is_ours and path not in used and unfinished.isdisjoint(path.parents[1:]):
                 yield path
+
+
+def _unused_tunings(plan: Plan) -> Iterator[Path]:
+    """The files of earlier tunings. A public adapter stays whatever the settings are, as others may load it."""
+    any_adapter = layout.ADAPTER.format(model="*", format="*")
+    folders = list(plan.output.glob(any_adapter))
+    used = {saved_tunings(folder) / note.key for folder in folders if (note := note_in(folder))}
+    settings, dataset = plan.studies[MAIN].settings, plan.dataset or prepared_dataset(plan.output)
+    # Even where tuning is off, since a target may have begun one that is not yet published.
+    for task in tuning_tasks(settings, plan.runs.by_variant[MAIN]) if folders else ():
+        public = adapter_folder(settings, task.answered.runs[0].model, task.condition.name)
+        used.add(task.open(dataset).folder if dataset and all(task.answered.saved) else saved_tunings(public))
+    for tunings in plan.output.glob(str(saved_tunings(Path(any_adapter)))):
+        yield from (path for path in _files(tunings) if used.isdisjoint(path.parents))

@@ -1,10 +1,12 @@
 """The note that lies in an adapter which routeprobe tuned, and the settings that compare it with its base."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from routeprobe.config.checkpoint import is_hub_name, weights_fingerprint
 from routeprobe.config.settings import Settings
 from routeprobe.core import layout
 from routeprobe.core.errors import InputError
@@ -38,6 +40,8 @@ class TuningNote(BaseModel):
 
     key: str
     model: str
+    revision: str = ""
+    """The hub commit that was tuned, or a hash of the checkpoint's folder."""
     format: str
     rate: float
     training: int
@@ -76,12 +80,15 @@ def compared_with_tuned(settings: Settings) -> dict[str, Any]:
     config, models, folders = settings.model_dump(), [], []
     for model in settings.local_models:
         own = {one.name: adapter_folder(settings, model, one.name) for one in settings.tuned_conditions}
-        helped = {format: folder for format, folder in own.items() if (note := note_in(folder)) and note.chosen}
-        models += [model] if helped else []
-        for format, folder in helped.items():
+        helped = {format: note for format, folder in own.items() if (note := note_in(folder)) and note.chosen}
+        if not helped:
+            continue
+        models.append(model)
+        config["model_registry"][model]["revision"] = _tuned_revision(settings, model, helped.values())
+        for format in helped:
             models.append(f"{model}-tuned" + (f"-{format}" if len(helped) > 1 else ""))
-            config["model_registry"][models[-1]] = config["model_registry"][model] | {"adapter": str(folder)}
-            folders.append(str(folder))
+            config["model_registry"][models[-1]] = config["model_registry"][model] | {"adapter": str(own[format])}
+            folders.append(str(own[format]))
     if not models:
         raise InputError(
             f"tuning.compare: {settings.output} holds no adapter that helped. Run the target `tuning` first, without "
@@ -98,3 +105,16 @@ def compared_with_tuned(settings: Settings) -> dict[str, Any]:
         "interventions": {},
         "variants": {},
     }
+
+
+def _tuned_revision(settings: Settings, model: str, notes: Iterable[TuningNote]) -> str | None:
+    """The entry's `revision` for the weights that were tuned, as the hub may have moved on. Others are refused."""
+    entry, revisions = settings.model_registry[model], {note.revision for note in notes} - {""}
+    hashes = weights_fingerprint(entry, Path(settings.output))
+    here = hashes.get("whole") or hashes.get("weights")
+    if len(revisions | ({here} if here else set())) > 1:
+        raise InputError(
+            f"tuning.compare: the weights of {model} have changed since it was tuned. Run the target `tuning` again, "
+            "without this setting."
+        )
+    return revisions.pop() if revisions and is_hub_name(entry.checkpoint) else entry.revision

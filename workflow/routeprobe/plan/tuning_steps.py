@@ -1,5 +1,6 @@
 """Which models are tuned on which formats. Each has a job of its own, so that a cluster runs them side by side."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
@@ -30,6 +31,16 @@ def with_tuning_decided(settings: Settings, is_target: bool = False) -> Settings
     return settings
 
 
+def tuning_tasks(settings: Settings, runs: list[PlannedRun]) -> Iterator[Tune]:
+    """Yield the task of each model and format that these settings would tune, whether it is due or not."""
+    templates = load_trial_templates(settings)
+    for model in (model for model in settings.models if not why_not_tuned(settings, model)):
+        own = [p for p in runs if p.run.model == model and not p.intervention and is_read_by_trials(p.run.condition)]
+        answered = answered_in(own, settings, templates)
+        for condition in (one for one in settings.tuned_conditions if any(one == p.run.condition for p in own)):
+            yield Tune(output=Path(settings.output), runs=[], answered=answered, condition=condition)
+
+
 def add_tuning(
     steps: list[Step],
     settings: Settings,
@@ -43,20 +54,16 @@ def add_tuning(
     `known` is the dataset, or else the one that was last prepared.
     """
     templates, jobs, why_not_asked = load_trial_templates(settings), [], {}
-    for model in (model for model in settings.models if not why_not_tuned(settings, model)):
-        own = [p for p in runs if p.run.model == model and not p.intervention and is_read_by_trials(p.run.condition)]
-        answered = answered_in(own, settings, templates)
-        run, is_measured = answered.runs[0], all(answered.saved)
-        for condition in (one for one in settings.tuned_conditions if any(one == p.run.condition for p in own)):
-            task = Tune(output=Path(settings.output), runs=[], answered=answered, condition=condition)
-            if is_measured and known and task.open(known).is_done:
-                continue
-            if is_measured and (reason := lacking(run, dataset)):
-                why_not_asked[model] = reason
-                continue
-            jobs.append(marker_of(run, f"tuning-{condition.name}", has_gpu_nodes))
-            inputs = inputs_of(run, (one.path for one in answered.runs))
-            steps.append(Step(task, jobs[-1:], inputs, is_due=True))
+    for task in tuning_tasks(settings, runs):
+        run, is_measured = task.answered.runs[0], all(task.answered.saved)
+        if is_measured and known and task.open(known).is_done:
+            continue
+        if is_measured and (reason := lacking(run, dataset)):
+            why_not_asked[run.model] = reason
+            continue
+        jobs.append(marker_of(run, f"tuning-{task.condition.name}", has_gpu_nodes))
+        inputs = inputs_of(run, (one.path for one in task.answered.runs))
+        steps.append(Step(task, jobs[-1:], inputs, is_due=True))
     key = digest(
         [settings.tuning.model_dump(exclude={"enabled"}), settings.diagnosis.shape[0], data_key(settings, known)]
     )

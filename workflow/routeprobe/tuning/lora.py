@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from peft.tuners.lora import Linear, LoraLayer
+from peft.utils import CONFIG_NAME, SAFETENSORS_WEIGHTS_NAME
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -99,6 +100,8 @@ class Lora:
         """Write PEFT's files, and those of the processor that the `earlier` adapter's folder holds."""
         self._peft.peft_config[_NAME].base_model_name_or_path = checkpoint
         self._peft.save_pretrained(folder, save_embedding_layers=False)
+        # safetensors lets only the owner read its file, and a server may run as another user.
+        shutil.copymode(folder / CONFIG_NAME, folder / SAFETENSORS_WEIGHTS_NAME)
         for path in (path for pattern in _PROCESSOR_FILES for path in (earlier.glob(pattern) if earlier else ())):
             if path.is_file():
                 shutil.copyfile(path, folder / path.name)

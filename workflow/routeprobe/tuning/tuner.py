@@ -31,6 +31,9 @@ class Tuner:
         self._entry = tuning.settings.model_registry[tuning.model]
         self._adapter = Path(self._entry.adapter) if self._entry.adapter else None
         self._remarks: list[str] = []
+        answers = tuning.untuned.answers[tuning.condition.name]
+        self._right_untuned = sum(answers[claim.id].is_right for claim in tuning.validation)
+        self._can_gain = self._right_untuned < len(tuning.validation)
 
     def run(self) -> None:
         """Save the adapter if it is not there, and ask it. A model that can't be tuned gets a file that says why."""
@@ -47,7 +50,8 @@ class Tuner:
             ]
             if not parts:
                 return write_text(tuning.refusal, "none of `tuning.parts` acts on this format in this model")
-            note = self._tuned(search, parts)
+            skills = self._train(search, parts) if self._can_gain else []
+            note = self._save(search, parts[0], skills)
         if note.chosen and (left := tuning.left()):
             with search.lora(note.chosen.part) as lora:
                 lora.load(tuning.saved / WEIGHTS)
@@ -58,8 +62,8 @@ class Tuner:
         named = tuning.settings.tuning.parts
         if not tuning.condition.image:
             return [DECODER] if named is None or DECODER in named else []
-        if named:
-            return list(named)
+        if named or not self._can_gain:
+            return list(named or [DECODER])
         # It is kept, so that a resumed job neither asks again nor could get another answer.
         if not (path := tuning.folder / "lost_in.txt").exists():
             write_text(path, str(lost_in(tuning, self._reader, self._placement)))
@@ -69,8 +73,9 @@ class Tuner:
         self._remarks.append(f"The encoder was not tried, as {why} that the chart is lost there.")
         return [PROJECTOR, DECODER]
 
-    def _tuned(self, search: Search, parts: list[str]) -> TuningNote:
-        tuning, progress = self._tuning, search.progress
+    def _train(self, search: Search, parts: list[str]) -> list[str]:
+        """Train each LoRA, and return the skills of the drawn sets."""
+        progress = search.progress
         for part in parts:
             search.train(part, [])
         # Tokens that the decoder can't read may be mended only where both sides move.
@@ -83,25 +88,29 @@ class Tuner:
         drawn = self._top_up(self._is_solved(on_own))
         for part in dict.fromkeys([max(on_own, key=lambda check: check.merit).part, *together]) if drawn else ():
             search.train(part, [prompt for prompts in drawn.values() for prompt in prompts])
+        return list(drawn)
 
-        answers, best = tuning.untuned.answers[tuning.condition.name], progress.best_check
-        right_untuned, scratch = sum(answers[claim.id].is_right for claim in tuning.validation), tuning.folder / "new"
-        chosen = best if best and best.right > right_untuned else None
+    def _save(self, search: Search, idle_part: str, skills: list[str]) -> TuningNote:
+        """Save the best LoRA, or one on `idle_part` that changes nothing."""
+        tuning, progress = self._tuning, search.progress
+        best, scratch = progress.best_check, tuning.folder / "new"
+        chosen = best if best and best.right > self._right_untuned else None
         shutil.rmtree(scratch, ignore_errors=True)
-        with search.lora(chosen.part if chosen else parts[0]) as lora:
+        with search.lora(chosen.part if chosen else idle_part) as lora:
             lora.set_weights(progress.best if chosen else {})
             lora.save(scratch, self._entry.checkpoint, self._adapter)
         note = TuningNote(
             key=tuning.key,
             model=tuning.model,
+            revision=tuning.untuned.revision,
             format=tuning.condition.name,
             rate=search.rate,
             training=len(tuning.training),
             validation=len(tuning.validation),
-            right_untuned=right_untuned,
+            right_untuned=self._right_untuned,
             checks=progress.checks,
             chosen=chosen,
-            skills=list(drawn),
+            skills=skills,
             remarks=self._remarks,
             weights=file_digest(scratch / WEIGHTS),
             seen=evidence_hashes(c for c in tuning.dataset.paired_claims if c.id not in tuning.split.held_out),
@@ -109,7 +118,7 @@ class Tuner:
         write_text(scratch / NOTE, note.model_dump_json(indent=1))
         shutil.rmtree(tuning.saved, ignore_errors=True)
         scratch.rename(tuning.saved)
-        search.path.unlink()
+        search.path.unlink(missing_ok=True)
         return note
 
     def _is_solved(self, checks: Iterable[Check]) -> bool:
@@ -119,6 +128,8 @@ class Tuner:
         """By skill, the prompts of the sets that are added to the training rows."""
         tuning = self._tuning
         if not (lacking := lacking_sets(tuning)):
+            if tuning.settings.tuning.sets:
+                self._remarks.append("No drawn sets were added, as no skill was found that fails and lacks rows.")
             return {}
         if is_solved:
             self._remarks.append("No drawn sets were added, as every validation answer was right without them.")

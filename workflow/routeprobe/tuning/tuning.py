@@ -37,6 +37,11 @@ def why_not_tuned(settings: Settings, model: str) -> str:
     return ""
 
 
+def saved_tunings(public: Path) -> Path:
+    """Return the folder that holds, by key, every tuning that was begun for this public folder."""
+    return public.parent / ".saved" / public.name
+
+
 class Tuning:
     """All that is known of a tuning without its model."""
 
@@ -75,7 +80,7 @@ class Tuning:
     @property
     def folder(self) -> Path:
         """Holds the work on this tuning, and at its end the adapter in `saved`."""
-        return self.public.parent / ".saved" / self.condition.name / self.key
+        return saved_tunings(self.public) / self.key
 
     @property
     def saved(self) -> Path:
