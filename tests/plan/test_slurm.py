@@ -1,14 +1,20 @@
 """The shipped profile and head script on a real SLURM."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import activations, copy_checkout, run_study, tiny_config, write_json
+from helpers import activations, copy_checkout, planned, run_study, run_tasks, tiny_config, write_json
+from same_files import assert_same_files
 from slurm_cluster import one_node_cluster, wait_for
+
+from routeprobe.data.prepare import Prepare
+from routeprobe.extract.tasks import Fetch, Measure
+from routeprobe.store.shards import shard_of_rows
 
 pytestmark = pytest.mark.slurm
 QUICK_POLLING = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
@@ -84,6 +90,50 @@ def test_the_study_runs_on_slurm_and_survives_a_preemption(cluster, tiny, tmp_pa
         # Another number of threads moves float32 margins in their last digits.
         on_slurm = pd.read_csv(folder / "results/study/tables" / table.name)
         pd.testing.assert_frame_equal(on_slurm, pd.read_csv(table), rtol=0, atol=1e-4, obj=table.name)
+
+
+def test_a_killed_shard_alone_runs_again_and_the_joined_file_is_that_of_one_job(cluster, tiny, tmp_path):
+    folder = copy_checkout(tmp_path / "clone")
+    registry = {"tiny": {"checkpoint": str(tiny("llava")), "layers": 4, "gpus": 1}}
+    changes = {"dataset": {"source": "synthetic", "limit": 32}, "generation": {"max_new_tokens": 60}}
+    config = study_config(tiny, folder / "results/study", models=["tiny"], model_registry=registry, **changes)
+    config |= {"diagnosis": {"enabled": False}, "controls": {"enabled": False}}
+    plan, target = run_tasks(planned(config), Prepare, Fetch), activations(config, "basic_chart")
+    alone = config | {"output": str(shutil.copytree(plan.output, tmp_path / "alone"))}
+    link = planned(alone).steps[str(target.relative_to(plan.output))].task
+    second = [row for row, shard in enumerate(shard_of_rows(link.of.prompts(plan.dataset)[0], 2)) if shard == 1]
+
+    write_json(folder / "config.yaml", config | {"extraction": config["extraction"] | {"jobs_per_model": 2}})
+    command = [Path(sys.executable).with_name("snakemake"), target, "--profile", "slurm-a100", *QUICK_POLLING]
+    with (tmp_path / "head.log").open("w") as log:
+        head = cluster.start(*command, "--cores", "1", cwd=folder, stdout=log, stderr=subprocess.STDOUT)
+    try:
+
+        def saved_by_second():
+            return [path for path in target.parent.glob(".saved/basic_chart/*/*.npz") if int(path.stem) in second]
+
+        wait_for(lambda: len(saved_by_second()) >= 3 or head.poll() is not None, "saved batches", 600)
+        victim = next(job for job in cluster.jobs() if job["Comment"].endswith("2of2"))
+        cluster.run("scancel", victim["JobId"], check=True)
+        assert head.wait(900) == 0, (tmp_path / "head.log").read_text()[-4000:]
+    finally:
+        head.kill()
+
+    jobs = sorted(cluster.jobs(), key=lambda job: (job["Comment"], int(job["JobId"])))
+    assert [(job["JobState"], job["Partition"], job.get("TresPerJob", "")[-10:], minutes(job)) for job in jobs] == [
+        ("COMPLETED", "gpu", "gpu:a100:1", 16),
+        ("CANCELLED", "gpu", "gpu:a100:1", 16),
+        ("COMPLETED", "gpu", "gpu:a100:1", 32),
+        ("COMPLETED", "cpu", "", 60),
+    ]
+    assert jobs[1]["StartTime"] < jobs[0]["EndTime"]
+    first_log, second_log = (path.read_text() for path in sorted(plan.output.glob("logs/extract/tiny/*")))
+    assert "Waiting" not in first_log
+    assert 3 <= int(re.search(r"(\d+)/16", second_log)[1]) < 16
+
+    Measure(output=link.output, runs=[link.of]).run(link.of.file)
+    link.run(link.of.file)
+    assert_same_files(link.output, plan.output)
 
 
 def test_a_submitted_head_asks_for_gres_alone_and_a_job_with_no_gpu_says_so(cluster, tiny, tmp_path):

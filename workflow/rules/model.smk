@@ -61,6 +61,33 @@ for name, marker in MODEL_RULES.items():
             RUN
 
 
+job = study.job(layout.JOINED)
+
+
+# Where extraction.jobs_per_model splits a model's conditions into shards, this job writes their files.
+rule join_shards:
+    input:
+        start=job.start,
+        claims=ancient(job.needs(layout.CLAIMS)),
+        weights=ancient(job.needs(layout.FETCHED)),
+        shards=ancient(job.needs(layout.EXTRACTED, layout.RAN_ON_CPU)),
+    output:
+        touch(job.output),
+    log:
+        study.path("logs/join_shards/{model}/{bundle}.log"),
+    conda:
+        study.environment
+    resources:
+        mem_mb=growing(8000),
+        runtime=growing(60),
+    params:
+        command=study.command,
+    message:
+        "Joining the shards of {wildcards.model}"
+    shell:
+        RUN
+
+
 job = study.model_job(layout.ASKED)
 
 
@@ -92,7 +119,7 @@ job = study.job(layout.ACTIVATIONS)
 rule link_activations:
     input:
         start=job.start,
-        measured=ancient(job.needs(layout.EXTRACTED, layout.RAN_ON_CPU, layout.ASKED)),
+        measured=ancient(job.needs(layout.EXTRACTED, layout.RAN_ON_CPU, layout.JOINED, layout.ASKED)),
     output:
         job.output,
     log:

@@ -40,6 +40,7 @@ STARTED = MARKERS + "started"
 EXTRACTED = MARKERS + "extract/{model}/{bundle}"
 INTERVENED = MARKERS + "intervene/{model}/{bundle}"
 RAN_ON_CPU = MARKERS + "model_on_cpu/{model}/{bundle}"
+JOINED = MARKERS + "join_shards/{model}/{bundle}"
 ASKED = MARKERS + "ask/{model}/{bundle}"
 
 

@@ -1,6 +1,6 @@
 """Ask a model for its final answer, where none can be read from its response."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,11 @@ from routeprobe.store.responses import FOLLOW_UP_MARGIN
 
 
 def follow_up_margins(
-    reader: Reader, kind: AnswerKind, prompts: Sequence[Prompt], responses: Sequence[str], rows: Iterable[int]
+    reader: Reader,
+    kind: AnswerKind,
+    prompts: Sequence[Prompt],
+    responses: Sequence[str] | Mapping[int, str],
+    rows: Iterable[int],
 ) -> MeasuredRows:
     """Each row's forced margin after its prompt, its own response and the kind's question, in the model's own turn."""
     encoder = reader.encoder

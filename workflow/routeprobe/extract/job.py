@@ -1,11 +1,11 @@
 """Measure a model's runs: check, take what is already known, run the rest, and save one HDF5 file for each."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from routeprobe.core import layout
 from routeprobe.core.digests import file_digest
 from routeprobe.core.errors import InputError
 from routeprobe.core.files import digest, read_text
+from routeprobe.core.locks import in_turn
 from routeprobe.core.task import import_named
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.sets.drawn import draw_missing
@@ -48,6 +49,9 @@ from routeprobe.store.made_with import MADE_WITH, whole_file_record
 from routeprobe.store.responses import FOLLOW_UP_MARGIN, answers, unparsed_warning
 from routeprobe.store.runs import FOLLOW_UP, Fingerprint, Run, deciding_parts, planned_dataset
 from routeprobe.store.saved_work import Batches, find_saved
+from routeprobe.store.shards import Begun, Unfinished, shard_of_rows
+
+_UNANSWERED = "not generated"
 
 
 def open_encoder(run: Run, checkpoint: Checkpoint, images: Path) -> PromptEncoder:
@@ -79,20 +83,25 @@ class ModelJob:
 
     def measure(self, run: Run, place: str) -> None:
         """Save the run's finished file. `place` says in the log which of the job's runs it is."""
-        work, finished = _Work(run, place, self._loaded), run.saved_folder / f"{run.key}.h5"
-        if work.why_not_made:
-            work.leave_out(finished)
-        elif run.intervention:
-            work.intervene(run.intervention, finished)
-        elif not run.follows_up:
-            work.extract(finished)
-        else:
-            # The follow-ups are added to a copy of the file without them, so turning them on extracts nothing again.
-            scratch = finished.with_stem(f"{run.key}-before-follow-up")
-            if (source := find_saved(run.model_copy(update={"planned": _before_follow_up(run.planned)}))) is None:
-                work.extract(scratch)
-            work.follow_up(source or scratch, finished)
-            scratch.unlink(missing_ok=True)
+        _Work(run, place, self._loaded).make_file()
+
+    def measure_shards(self, run: Run, place: str, shards: Sequence[int], count: int) -> None:
+        """Save all that the model gives for the rows in these of the run's `count` shards."""
+        _Work(run, place, self._loaded).measure_shards(shards, count)
+
+    def join(self, run: Run, place: str, found: Sequence[Unfinished]) -> None:
+        """Save the run's finished file from one of these, whose shards have all finished."""
+        gone = InputError(f"a part of the saved work for {run.file} is gone. Run again.")
+
+        def in_place_of_loading(*_: object) -> NoReturn:
+            for unfinished in found:
+                unfinished.reopen()
+            raise gone
+
+        count = len(run.claims(planned_dataset(run)[0]))
+        if (whole := next((one for one in found if len(one.finished_rows()) == count), None)) is None:
+            raise gone
+        _Work(run, place, in_place_of_loading, whole.begun).make_file()
 
     def reader(self, run: Run) -> tuple[Reader, Placement]:
         """The model as this run has it, for further prompts."""
@@ -108,10 +117,21 @@ class ModelJob:
 class _Work:
     """One run, checked against its plan and its model, with the ways to make its file."""
 
-    def __init__(self, run: Run, place: str, load: Callable[[str, Checkpoint, Placement], PreTrainedModel]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        place: str,
+        load: Callable[[str, Checkpoint, Placement], PreTrainedModel],
+        joining: Begun | None = None,
+    ) -> None:
+        """With `joining`, shards that were begun in that way have done the model's work, on other machines."""
         _require_planned_weights(run)
         self._run, self._title, self._load = run, f"{run.model} {run.condition.name} ({place})", load
-        self._placement = choose_placement(run.model, run.entry, run.settings.extraction)
+        self._is_joining = joining is not None
+        if joining:
+            self._placement = Placement(gpus=0, dtype=joining.dtype, batch_size=1, batch_tokens=1)
+        else:
+            self._placement = choose_placement(run.model, run.entry, run.settings.extraction)
         self._dataset, self._parts = planned_dataset(run)
         fetched = json.loads(read_text(Path(run.settings.output, run.fetched)))
         self._checkpoint = open_checkpoint(run.model, run.entry, Path(fetched["folder"]))
@@ -120,10 +140,41 @@ class _Work:
         self._image_states, self.why_not_made = ImageStates(), ""
         if run.is_on_question_sets:
             self.why_not_made = self._prepare_question_sets()
-        else:
+        elif not joining:
             checked_lengths(run, self._checkpoint, self._encoder, list(chain(*self._shown)))
         revision = run.weights.get("whole") or run.weights.get("weights") or fetched["revision"]
-        self._setup = machine_setup(run, revision, self._placement)
+        self._setup = machine_setup(run, revision, self._placement) | (joining._asdict() if joining else {})
+        batches = self._batches(_before_follow_up(self._parts), self._setup | {"versions": None})
+        self._unfinished = Unfinished.of(run, self._parts, batches)
+
+    def make_file(self) -> None:
+        run, finished = self._run, self._run.saved_folder / f"{self._run.key}.h5"
+        if self.why_not_made:
+            self._leave_out(finished)
+        elif run.intervention:
+            self._intervene(run.intervention, finished)
+        elif not run.follows_up:
+            self._extract(finished)
+        else:
+            # The follow-ups are added to a copy of the file without them, so turning them on extracts nothing again.
+            scratch = finished.with_stem(f"{run.key}-before-follow-up")
+            if (source := find_saved(run.model_copy(update={"planned": _before_follow_up(run.planned)}))) is None:
+                self._extract(scratch)
+            self._follow_up(source or scratch, finished)
+            scratch.unlink(missing_ok=True)
+        self._unfinished.remove()
+
+    def measure_shards(self, shards: Sequence[int], count: int) -> None:
+        run, unfinished = self._run, self._unfinished
+        rows = [row for row, shard in enumerate(shard_of_rows(self._prompts, count)) if shard in shards]
+        # Only the orphan of a head process that died can hold the lease of this very shard.
+        with in_turn(unfinished.folder / f"lease-{shards[0]}-{count}", "Another job has this shard. Waiting for it."):
+            known, needed = self._measure_missing(rows)
+            if run.keeps_image_states(self._dataset):
+                self._gather_image_states(known, rows, bool(needed) or IMAGE_STATES in self._parts)
+            if run.follows_up:
+                self._follow_up_rows(known, rows)
+            unfinished.finish(rows, self._image_states.by_image)
 
     def _prepare_question_sets(self) -> str:
         """Draw the sets if they are needed. Return why they are not run, or nothing."""
@@ -143,13 +194,13 @@ class _Work:
         encoder.forced_answer = encoder.forced(self._prompts[0])  # All have the same, as claims do.
         return ""
 
-    def leave_out(self, path: Path) -> None:
+    def _leave_out(self, path: Path) -> None:
         rows = described(self._run, self._dataset, self._prompts, self._texts)
         attributes = self._attributes(self._parts) | {"not_made": self.why_not_made}
         write_activations(path, len(self._prompts), rows, attributes, evidence=[])
         print(f"routeprobe: {self._title}: {self.why_not_made}", flush=True)
 
-    def intervene(self, intervention: str, path: Path) -> None:
+    def _intervene(self, intervention: str, path: Path) -> None:
         # Its rows may rest on one search, so it is resumed only under the versions that began it.
         batches = self._batches(self._parts, self._setup)
         trials, done = import_named(intervention)().trials(self._run, self._shown), len(batches.rows())
@@ -159,28 +210,13 @@ class _Work:
         self._write(path, batches, self._attributes(self._parts) | concluded)
         batches.remove()
 
-    def extract(self, path: Path) -> None:
-        run, parts = self._run, _before_follow_up(self._parts)
-        made = ("states", "response") if run.generation else ("states",)
-        batches, known = self._batches(parts, self._setup | {"versions": None}), self._known(parts)
-        # An earlier release named its unfinished batches by the versions, and kept no record in them.
-        earlier = self._batches(parts, self._setup)
-        for rows, measurements in self._recorded(earlier, *made) if earlier.rows() else ():
-            batches.save(rows, measurements)
-        earlier.remove()
-
-        to_answer = [row for row in range(len(self._prompts)) if run.generation and row not in known.responses]
-        is_read = known.states.keys() - known.reasonings.keys()
-        to_read = sorted(set(range(len(self._prompts))) - is_read - set(to_answer))
-        done = batches.rows().intersection([*to_answer, *to_read])
-        left = chain(
-            self._measure(to_answer, run.generation, done, {}), self._measure(to_read, None, done, known.reasonings)
-        )
-        self._save(batches, self._recorded(left, *made), len(to_answer) + len(to_read), len(done))
-        is_model_needed = bool(to_answer or to_read) or IMAGE_STATES in parts
-        if run.keeps_image_states(self._dataset) and self._gather_image_states(known, is_model_needed):
+    def _extract(self, path: Path) -> None:
+        run, parts, rows = self._run, _before_follow_up(self._parts), range(len(self._prompts))
+        batches, (known, needed) = self._unfinished.batches, self._measure_missing(rows)
+        is_model_needed = bool(needed) or IMAGE_STATES in parts
+        if run.keeps_image_states(self._dataset) and self._gather_image_states(known, rows, is_model_needed):
             parts = parts | {IMAGE_STATES: "yes"}
-        self._write(path, chain(batches, known), self._attributes(parts))
+        self._write(path, chain(_covering(batches, needed), known), self._attributes(parts))
         batches.remove()
         kind = run.settings.answers
         if (
@@ -190,26 +226,62 @@ class _Work:
         ):
             print(f"routeprobe: {run.model}, {run.condition.label}: {warning}", flush=True)
 
-    def _gather_image_states(self, known: Reusable, is_model_needed: bool) -> bool:
+    def _measure_missing(self, rows: Sequence[int]) -> tuple[Reusable, set[int]]:
+        """Save batches of those rows that no file holds. Return what the files hold, and all rows that they lack."""
+        run, batches = self._run, self._unfinished.batches
+        made = ("states", "response") if run.generation else ("states",)
+        self._unfinished.begin(Begun(self._setup["device"], self._setup["dtype"]))
+        self._adopt_earlier_batches(made)
+        batches.remove_damaged()
+        known, stops = self._known(self._parts), batches.column("stop_reason")
+        known.pass_over_responses(row for row, stop in stops.items() if stop != _UNANSWERED)
+
+        unanswered = set(range(len(self._prompts))) - known.responses.keys() if run.generation else set()
+        needed = unanswered | (set(range(len(self._prompts))) - (known.states.keys() - known.reasonings.keys()))
+        to_answer, to_read = sorted(unanswered.intersection(rows)), sorted(needed.intersection(rows) - unanswered)
+        # These were only read, as a file held their responses, and that file has since been deleted.
+        if outdated := {row for row in to_answer if stops.get(row) == _UNANSWERED}:
+            batches.discard(outdated)
+            stops = batches.column("stop_reason")
+        done = stops.keys() & {*to_answer, *to_read}
+        left = chain(
+            self._measure(to_answer, run.generation, done, {}), self._measure(to_read, None, done, known.reasonings)
+        )
+        self._save(batches, self._recorded(left, *made), len(to_answer) + len(to_read), len(done))
+        return known, needed
+
+    def _adopt_earlier_batches(self, made: Sequence[str]) -> None:
+        """An earlier release named its unfinished batches by the versions, and kept no record in them."""
+        earlier = self._batches(_before_follow_up(self._parts), self._setup)
+        if earlier.folder.exists():
+            with in_turn(earlier.folder.with_suffix(".lease"), "Another job is moving the saved batches."):
+                earlier.remove_damaged()
+                for rows, measurements in self._recorded(earlier, *made):
+                    self._unfinished.batches.save(rows, measurements)
+                earlier.remove()
+
+    def _gather_image_states(self, known: Reusable, rows: Sequence[int], is_model_needed: bool) -> bool:
         """Return whether all that the model has were found. They alone are no reason to load it, unless asked for."""
-        kept = self._image_states
-        for name in (str(prompt.image) for prompt in kept.missing(self._prompts)):
+        kept, prompts = self._image_states, [self._prompts[row] for row in rows]
+        kept.by_image |= self._unfinished.image_states({prompt.image for prompt in kept.missing(prompts)})
+        for name in (str(prompt.image) for prompt in kept.missing(prompts)):
             if states := known.image_states(file_digest(self._run.images / name)):
                 kept.by_image[name] = states
-        if kept.missing(self._prompts) and is_model_needed:
-            kept.complete(self._reader, self._prompts)
-        if kept.missing(self._prompts):
+        # The shards have kept all that the model has.
+        if kept.missing(prompts) and is_model_needed and not self._is_joining:
+            kept.complete(self._reader, prompts)
+        if kept.missing(prompts):
             kept.by_image.clear()
         return is_model_needed or bool(kept.by_image)
 
-    def follow_up(self, source: Path, path: Path) -> None:
+    def _follow_up(self, source: Path, path: Path) -> None:
         claims, kind = ClaimsView(source, paired_only=False), self._run.settings.answers.for_claims
         if not have_same_weights(claims.attributes, self._attributes(self._parts)):
             raise InputError(
                 f"the responses in {self._run.file} come from revision {claims.attributes['revision']} of the model. "
                 "To follow them up, set that `revision` in model_registry."
             )
-        responses, known = claims.read("response").tolist(), self._known(self._parts).follow_ups
+        responses, known = claims.read("response").tolist(), self._followed_up(self._known(self._parts))
         unread = np.flatnonzero(answers(claims, kind) == UNPARSED).tolist()
         reused = [([row], known[row, responses[row]]) for row in unread if (row, responses[row]) in known]
         batches = self._batches(self._parts | {"responses": digest(responses)}, self._setup | {"versions": None})
@@ -223,6 +295,27 @@ class _Work:
         rows = chain([(list(range(count)), blank)], reused, batches)
         extend_activations(source, path, rows, as_attributes({"fingerprint": fingerprint}))
         batches.remove()
+
+    def _follow_up_rows(self, known: Reusable, rows: Sequence[int]) -> None:
+        """Save the follow-ups of a shard, whose responses are in no file of this run yet."""
+        kind, saved = self._run.settings.answers.for_claims, self._unfinished.follow_ups
+        files = {
+            path: ClaimsView(path, False).read("response") for path in {path for path, _ in known.responses.values()}
+        }
+        said = {row: text.replace("\0", "\ufffd") for row, text in self._unfinished.batches.column("response").items()}
+        said |= {row: files[path][place] for row, (path, place) in known.responses.items()}
+        codes = {row: kind.score(kind.parse(self._texts[row], said[row]), self._prompts[row].label) for row in rows}
+        unread, done = [row for row in rows if codes[row] == UNPARSED], self._followed_up(known)
+        if left := [row for row in unread if (row, said[row]) not in done]:
+            asked = self._recorded(follow_up_margins(self._reader, kind, self._prompts, said, left), FOLLOW_UP)
+            with_responses = ((one, found | {"response": np.array([said[one[0]]])}) for one, found in asked)
+            self._save(saved, with_responses, len(unread), len(unread) - len(left))
+
+    def _followed_up(self, known: Reusable) -> dict[tuple[int, str], Measurements]:
+        """The follow-ups that files hold or shards have saved, by row and by the response that they followed."""
+        saved = self._unfinished.follow_ups
+        saved.remove_damaged()
+        return {(row, found.pop("response").item()): found for (row,), found in saved} | known.follow_ups
 
     def new_reader(self) -> Reader:
         run, encoder = self._run, self._encoder
@@ -290,6 +383,16 @@ class _Work:
         write_activations(
             path, len(prompts), described_first, attributes, evidence, as_datasets(self._image_states.by_image)
         )
+
+
+def _covering(batches: Batches, rows: Collection[int]) -> MeasuredRows:
+    """The batches, which must hold these rows. A job with another number of shards may have replaced one."""
+    missing = set(rows)
+    for saved, measurements in batches:
+        missing.difference_update(saved)
+        yield saved, measurements
+    if missing:
+        raise InputError(f"a batch in {batches.folder} is gone. Run again.")
 
 
 def _before_follow_up(parts: Fingerprint) -> Fingerprint:

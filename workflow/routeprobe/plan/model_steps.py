@@ -13,8 +13,9 @@ from routeprobe.data.prepare import Prepare
 from routeprobe.data.records import Dataset
 from routeprobe.data.sources.download import Download
 from routeprobe.data.sources.named import download_path, source_path
-from routeprobe.extract.tasks import Fetch, Link, Measure
+from routeprobe.extract.tasks import Fetch, JoinShards, Link, Measure
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun, fetched_note, has_weights
+from routeprobe.plan.shards import shard_tasks
 from routeprobe.plan.steps import Step
 from routeprobe.served.answers import Ask
 from routeprobe.store.activations import open_activations
@@ -56,7 +57,7 @@ def _revision_in_use(run: Run, runs: ModelRuns) -> str | None:
 
 
 def measure_steps(runs: ModelRuns, dataset: Dataset | None, has_gpu_nodes: bool) -> Iterator[Step]:
-    """Yield a step for each bundle of runs that share a loading of the model, and one that links each run's file."""
+    """Yield the steps of each bundle of runs that share a loading of the model, and one that links each run's file."""
     for bundle in _bundles(runs):
         first, missing = bundle[0].run, [planned.run for planned in bundle if planned.saved is None]
         weights = [] if first.entry.is_served else dict.fromkeys(p.run.fetched for p in bundle)
@@ -73,26 +74,43 @@ def measure_steps(runs: ModelRuns, dataset: Dataset | None, has_gpu_nodes: bool)
             pattern = layout.ASKED
         elif has_gpu_nodes and (first.entry.gpus == 0 or not missing):
             pattern = layout.RAN_ON_CPU
-        marker = pattern.format(model=first.model, bundle=first.key[:_BUNDLE_DIGITS])
-        job = Ask if first.entry.is_served else Measure
-        yield Step(job(output=output, runs=missing), [marker], origins, is_due=bool(missing))
-        for planned in bundle:
-            task = Link(output=output, of=planned.run, saved=planned.saved)
-            yield Step(task, [planned.run.path], [marker], is_due=not planned.is_current)
+        names = {"model": first.model, "bundle": first.key[:_BUNDLE_DIGITS]}
+        marker = pattern.format(**names)
+        # Sets that wrong answers choose can't be run before all those answers are known.
+        paths = {run.path for run in missing}
+        later = {run.path: run.chosen_by.path for run in missing if run.chosen_by and run.chosen_by.path in paths}
+        split = [run for run in missing if run.path not in later]
+        if (shards := shard_tasks(split, dataset)) is not None:
+            markers = [f"{marker}-{shard.number + 1}of{shard.count}" for shard in shards]
+            for shard, own in zip(shards, markers, strict=True):
+                yield Step(shard, [own], origins, is_due=True)
+            joined = layout.JOINED.format(**names)
+            yield Step(JoinShards(output=output, runs=split), [joined], [*origins, *markers], is_due=True)
+            yield from (_link_step(planned, joined) for planned in bundle if planned.run.path not in later)
+            bundle = [planned for planned in bundle if planned.run.path in later]
+            missing, origins = [planned.run for planned in bundle], [*origins, *dict.fromkeys(later.values())]
+        if bundle:
+            job = Ask if first.entry.is_served else Measure
+            yield Step(job(output=output, runs=missing), [marker], origins, is_due=bool(missing))
+            yield from (_link_step(planned, marker) for planned in bundle)
+
+
+def _link_step(planned: PlannedRun, marker: str) -> Step:
+    task = Link(output=Path(planned.run.settings.output), of=planned.run, saved=planned.saved)
+    return Step(task, [planned.run.path], [marker], is_due=not planned.is_current)
 
 
 def _bundles(runs: ModelRuns) -> Iterable[list[PlannedRun]]:
-    """The runs that one job measures, or has measured. Their keys start alike, so later plans draw the same graph."""
+    """The runs that are measured together, or have been. Their keys start alike, so later plans draw the same graph."""
     alike: dict[str, list[Run]] = defaultdict(list)
     for run in (planned.run for planned in runs.missing):
         loaded = run.entry.model_dump(include={"dtype", "gpus", "adapter", "endpoint"})
         alike[digest([_checkpoint(run), loaded, bool(run.intervention)])].append(run)
     for shared in alike.values():
-        count = 1 if shared[0].entry.is_served else shared[0].settings.extraction.jobs_per_model
+        # Jobs take whole interventions, whose rows may rest on one search. Extractions are split into shards.
+        count = shared[0].settings.extraction.jobs_per_model if shared[0].intervention else 1
         for place, run in enumerate(shared):
-            # Sets go with the answers that choose them, so that no job waits for another.
-            lead = next((one for one in shared if one is run.chosen_by), shared[place % count])
-            run.key = lead.key[:_BUNDLE_DIGITS] + run.key[_BUNDLE_DIGITS:]
+            run.key = shared[place % count].key[:_BUNDLE_DIGITS] + run.key[_BUNDLE_DIGITS:]
     bundles = defaultdict(list)
     for planned in runs.distinct:
         bundles[planned.run.model, planned.run.key[:_BUNDLE_DIGITS]].append(planned)

@@ -18,7 +18,7 @@ from routeprobe.core import layout
 from routeprobe.core.errors import exit_with_message
 from routeprobe.core.files import PACKAGE, SHIPPED, STATE, digest, read_text, write_text
 from routeprobe.data.sources.subject import with_subject
-from routeprobe.extract.tasks import Measure
+from routeprobe.extract.tasks import Measure, MeasureShard
 from routeprobe.plan.command_line import names_target
 from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.output_folder import hold_output
@@ -36,6 +36,7 @@ from routeprobe.tuning.job import Tune
 
 Wildcards = Any
 """Snakemake's record of a job's wildcards."""
+_PROMPTS_IN_A_MINUTE = 16
 _INHERITED = dict(os.environ)
 _WIRED: list[tuple[object, dict[str, "Wiring"]]] = []
 
@@ -162,8 +163,14 @@ class ModelJob(Job):
         return 32_000 * self.gpus(wildcards) or max(32_000, 3 * weight_bytes(runs[0].entry) // 2_000_000)
 
     def minutes(self, wildcards: Wildcards, attempt: int) -> int:
-        """The time limit: for each GPU an hour for each of up to three conditions, and more with each attempt."""
-        return attempt * max(15, 60 * max(1, self.gpus(wildcards)) * min(len(self._runs(wildcards)), 3))
+        """The time limit: for each GPU up to three hours, and more with each attempt.
+
+        A job gets an hour for each condition. A shard gets the time to load the model and to read its prompts.
+        """
+        task, minutes = self._task(wildcards), 60 * len(self._runs(wildcards))
+        if isinstance(task, MeasureShard) and task.prompts is not None:
+            minutes = 15 + task.prompts // _PROMPTS_IN_A_MINUTE
+        return attempt * max(15, max(1, self.gpus(wildcards)) * min(minutes, 180))
 
     def work(self, wildcards: Wildcards, output: list[str]) -> str:
         """What the job measures, in words. Snakemake runs no job again for a param that takes `output`."""
@@ -182,7 +189,8 @@ class ModelJob(Job):
             by_kind["tuning"] = [task.condition.name]
         elif len(measured) > len(task.runs):
             by_kind["trials"] = ["its wrong answers"]
-        return "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
+        work = "; ".join(f"{kind} on {', '.join(names)}" for kind, names in by_kind.items()) or "its work is all saved"
+        return f"{task.name}, {work}" if isinstance(task, MeasureShard) else work
 
     def _gpus_of(self, run: Run) -> int:
         if run.entry.gpus is not None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import h5py
 import numpy as np
 
 from routeprobe.answers.kind import UNPARSED, AnswerKind
@@ -18,6 +19,12 @@ def answers(claims: ClaimsView, kind: AnswerKind) -> np.ndarray:
     """The code of the answer that is read from each response, or `UNPARSED`, as (claims,)."""
     rows = zip(claims.read("prompt"), claims.read("response"), claims.labels.tolist(), strict=True)
     return np.array([kind.score(kind.parse(prompt, response), label) for prompt, response, label in rows])
+
+
+def same_under_limit(file: h5py.File, limit: int) -> list[bool]:
+    """Whether each response is the one that this limit on new tokens gives. Greedy decoding ignores one not reached."""
+    counts = file["tokens/generated"][:]
+    return list((counts == limit) | ((counts < limit) & (file["stop_reason"].asstr()[:] == "end")))
 
 
 def follow_up_answers(claims: ClaimsView, kind: AnswerKind) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Work that outlives a job: the batches of an unfinished run, and every finished file."""
 
 import shutil
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -54,9 +56,23 @@ class Batches:
 
     def rows(self) -> set[int]:
         """The rows that are saved. A batch that was cut short is removed first."""
-        for path in filter(is_damaged, self.folder.glob("*.npz")):
-            path.unlink()
+        self.remove_damaged()
         return {row for rows, _ in self for row in rows}
+
+    def remove_damaged(self) -> None:
+        """Delete the batches that were cut short."""
+        for path in filter(is_damaged, self.folder.glob("*.npz")):
+            path.unlink(missing_ok=True)
+
+    def column(self, name: str) -> dict[int, Any]:
+        """By saved row, its entry of one array. It reads no other, changes nothing, and passes over what is damaged."""
+        return {row: entry for path in sorted(self.folder.glob("*.npz")) for row, entry in _column(path, name).items()}
+
+    def discard(self, rows: Collection[int]) -> None:
+        """Delete the batches that hold one of these rows."""
+        for path in self.folder.glob("*.npz") if rows else ():
+            if _column(path, "rows").keys() & rows:
+                path.unlink(missing_ok=True)
 
     def save(self, rows: Sequence[int], measurements: Measurements) -> None:
         """Write one batch, whole or not at all. Each of its arrays has an entry for each of `rows`."""
@@ -70,3 +86,10 @@ class Batches:
     def remove(self) -> None:
         """Delete the batches, once their file has been written."""
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _column(path: Path, name: str) -> dict[int, Any]:
+    with suppress(FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError), path.open("rb") as file:
+        batch = np.load(file)
+        return dict(zip(batch["rows"].tolist(), batch[name].tolist(), strict=True))
+    return {}
