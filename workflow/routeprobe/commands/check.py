@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from routeprobe.commands.estimates import Workload, estimates, remedy_estimates, trial_estimates
+from routeprobe.commands.estimates import Workload, estimates, remedy_estimates, trial_estimates, tuning_estimates
 from routeprobe.commands.glance import SizeOf, glance_at_runs, tested_note
 from routeprobe.commands.served import served_lines
 from routeprobe.commands.summary import summarize
@@ -41,7 +41,7 @@ def check_study(settings: Settings, profile: str | None, is_thorough: bool) -> P
     plan, notes = None, []
     glanced: list[tuple[str, ModelSettings]] = []
     with _noting(problems):
-        plan = Plan(settings, keeps_images=True)
+        plan = Plan(settings, is_for_check=True)
     missing = [planned.run for planned in plan.runs.missing] if plan else []
     named = [(run.model, run.entry) for run in missing]
     if plan is None:
@@ -77,7 +77,7 @@ def check_study(settings: Settings, profile: str | None, is_thorough: bool) -> P
     print(*_not_checked(glanced, images.left), sep="", end="")
     most_trials = list(plan.trials.most_requests())
     costs = [*estimates(plan, workloads), *trial_estimates(plan, most_trials), *served_lines(plan, most_trials)]
-    costs += remedy_estimates(plan)
+    costs += [*remedy_estimates(plan), *tuning_estimates(plan)]
     print(*summarize(plan), *_gpu_notes(settings, models, glanced), *costs, sep="\n")
     return plan
 
@@ -125,6 +125,10 @@ def _glance(
     name: str, entry: ModelSettings, runs: list[Run], dataset: Dataset | None, size_of: SizeOf
 ) -> tuple[str, dict[str, Workload]] | None:
     """The model's type and its runs' sizes, or None if its files leave a doubt."""
+    if is_hub_name(entry.checkpoint):
+        from huggingface_hub.utils import disable_progress_bars
+
+        disable_progress_bars()
     try:
         checkpoint = PlainCheckpoint(name, entry, locate(name, entry))
         return checkpoint.model_type, glance_at_runs(checkpoint, entry, runs, dataset, size_of)

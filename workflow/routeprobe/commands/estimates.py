@@ -15,6 +15,7 @@ from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.planner import Plan
 from routeprobe.probe.limits import is_worth_keeping
 from routeprobe.store.runs import Run
+from routeprobe.tuning.job import Tune
 
 # About half of what an A100's data sheet gives for bfloat16 and for its memory, and a guess at Python's overhead.
 _FLOPS, _BYTES_PER_SECOND, _SECONDS_PER_LAYER = 150e12, 1e12, 1e-3
@@ -82,6 +83,16 @@ def remedy_estimates(plan: Plan) -> Iterator[str]:
     for name, most in plan.remedies.most_requests():
         prompts = "further prompts" if most is None else f"at most {counted(most, 'further prompt')}"
         yield f"The remedies ask {name} {prompts}, which the figures above leave out."
+
+
+def tuning_estimates(plan: Plan) -> Iterator[str]:
+    """A sentence for each model and format that is yet to be tuned."""
+    tuning = plan.settings.tuning
+    for task in (step.task for step in plan.before_report if isinstance(step.task, Tune)):
+        yield (
+            f"Tuning {task.model_runs[0].model} on {task.condition.name} trains several LoRAs, each for at most "
+            f"{counted(tuning.steps, 'step')} of {counted(tuning.batch, 'row')}, which the figures above leave out."
+        )
 
 
 def _lengths(run: Run, work: Workload) -> list[int]:

@@ -54,7 +54,7 @@ def _questions(settings: Settings, dataset: Dataset) -> Iterator[str]:
 
 def _jobs(plan: Plan) -> str:
     kinds = Counter(planned.intervention is None for planned in plan.runs.missing if not planned.run.entry.is_served)
-    jobs = [step.task.model_runs for step in plan.steps.values() if isinstance(step.task, Measure)]
+    jobs = [step.task.model_runs for step in plan.before_report if isinstance(step.task, Measure)]
     loads = sum(any(not run.entry.is_served for run in runs) for runs in jobs)
     stored = {path for study in plan.studies.values() for path in study.stored_files()}
     fits = sum(not (plan.output / path).exists() for path in stored)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from routeprobe.config.conditions import Role
@@ -38,15 +39,18 @@ from routeprobe.tuning.tuning import TUNING
 class Plan:
     """A study's `steps`, by their first output and in an order in which they can run."""
 
-    def __init__(self, settings: Settings, has_gpu_nodes: bool = False, keeps_images: bool = False) -> None:
-        """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own. `images` may hold much memory."""
+    def __init__(self, settings: Settings, has_gpu_nodes: bool = False, is_for_check: bool = False) -> None:
+        """With `has_gpu_nodes`, model jobs that need no GPU get a rule of their own.
+
+        With `is_for_check`, it keeps the means to make its `images`, and plans its report only if asked for `steps`.
+        """
         settings = with_errors_decided(with_remedies_decided(with_tuning_decided(settings)))
         self.settings, self.output = settings, Path(settings.output)
         self._as_given, source = with_variants(settings), source_path(settings)
         variants = {name: with_layers(one) for name, one in self._as_given.items()}
         self.dataset, images = load_source(settings) if source is None or source.exists() else (None, None)
         """None where the data is not on this machine."""
-        self.images = images if keeps_images else None
+        self.images = images if is_for_check else None
         self._known = self.dataset or prepared_dataset(self.output)
         if settings.asks_questions and self._known is None:
             raise InputError(
@@ -72,8 +76,14 @@ class Plan:
                 require_practical(len(self.dataset.paired) if self.dataset else 0, study.settings.probe)
             steps += ProbeSteps(study).steps
         self.parts = public_parts(variants)
-        self._before_report = steps
-        self.steps = self._with_report(is_paper_only=False)
+        self.before_report = steps
+        if not is_for_check:
+            self.steps = self._with_report(is_paper_only=False)
+
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        """Every step. The keys of the report's take a second, as they cover most of the package's code."""
+        return self._with_report(is_paper_only=False)
 
     def steps_for_paper(self) -> dict[str, Step]:
         """The steps where `paper` is the only target, which fits no inner folds."""
@@ -96,7 +106,7 @@ class Plan:
         }
 
     def _with_report(self, is_paper_only: bool) -> dict[str, Step]:
-        steps = {step.outputs[0]: replace(step) for step in (*self._before_report, *self._report_steps(is_paper_only))}
+        steps = {step.outputs[0]: replace(step) for step in (*self.before_report, *self._report_steps(is_paper_only))}
         # A missing file is made if a job that is due reads it, or if no job does. Deleted Gram matrices stay so.
         is_wanted: dict[str, bool] = {}
         for name, step in reversed(steps.items()):
