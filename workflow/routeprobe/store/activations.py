@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -21,6 +22,7 @@ from routeprobe.store.thinking import fill_unthinking_rows
 FORMAT_VERSION = 1
 _KEPT_VALUES = 2000
 """A view keeps the datasets that have no more values than this, as opening the file costs more than reading them."""
+_BYTES_AT_ONCE, _BYTES_PER_VALUE = 32 * 2**20, 200
 ROWS_AT_ONCE = 32
 """So many rows are copied together. One at a time is slow, and all of them may not fit in memory."""
 Measurements = dict[str, np.ndarray]
@@ -70,7 +72,7 @@ def write_activations(
     evidence: Iterable[tuple[str, bytes]],
     by_image: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """Join batches, each with its claims' rows, holding one batch in memory at a time. `by_image` is not by row."""
+    """Join batches, each with its claims' rows, holding a few in memory at a time. `by_image` is not by row."""
     # Through a Python file, a full disk is an ordinary OSError.
     with atomic(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
         _fill(file, claim_count, batches, {**attributes, "format_version": FORMAT_VERSION})
@@ -97,9 +99,21 @@ def _fill(
     batches: Iterable[tuple[Sequence[int], Measurements]],
     attributes: Mapping[str, Any],
 ) -> None:
+    # A model's batches are small and their rows lie apart, and each write costs as much as a long run of rows.
+    waiting: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+    held = 0
     for rows, measurements in batches:
         for name, values in measurements.items():
-            _write_rows(file, name, rows, values, claim_count)
+            if len(rows) != len(values):
+                raise ValueError(f"{name} has {len(values)} values for {len(rows)} rows")
+            if name not in waiting and name not in file:
+                _create(file, name, values, claim_count)
+            waiting[name].update(zip(rows, values, strict=True))
+            held += values.nbytes + _BYTES_PER_VALUE * len(rows)
+        if held > _BYTES_AT_ONCE:
+            _write_rows(file, waiting)
+            waiting, held = defaultdict(dict), 0
+    _write_rows(file, waiting)
     file.attrs.update(attributes)
     sum_up_rows(file)
 
@@ -109,24 +123,28 @@ def as_attributes(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: json.dumps(v, sort_keys=True) if isinstance(v, dict) else v for name, v in values.items()}
 
 
-def _write_rows(file: h5py.File, name: str, rows: Sequence[int], values: np.ndarray, claim_count: int) -> None:
-    if len(rows) != len(values):
-        raise ValueError(f"{name} has {len(values)} values for {len(rows)} rows")
-    is_text = values.dtype.kind == "U"
-    if name not in file:
-        # Layers come first and storage is contiguous, so one layer is one read.
-        shape = (*values.shape[1:2], claim_count, *values.shape[2:])
-        # A claim that is taken from a file of an earlier release may lack a measure.
-        unknown = np.nan if values.dtype.kind == "f" else None
-        file.create_dataset(name, shape, h5py.string_dtype() if is_text else values.dtype, fillvalue=unknown)
-    if is_text:
-        values = np.array([text.replace("\0", "\ufffd") for text in values.tolist()], object)
-    dataset = file[name]
-    for own, stored in _runs(rows):
-        if values.ndim > 1:
-            dataset[:, stored] = values[own].swapaxes(0, 1)
+def _create(file: h5py.File, name: str, values: np.ndarray, claim_count: int) -> None:
+    # Layers come first and storage is contiguous, so one layer is one read.
+    shape = (*values.shape[1:2], claim_count, *values.shape[2:])
+    # A claim that is taken from a file of an earlier release may lack a measure.
+    unknown = np.nan if values.dtype.kind == "f" else None
+    file.create_dataset(
+        name, shape, h5py.string_dtype() if values.dtype.kind == "U" else values.dtype, fillvalue=unknown
+    )
+
+
+def _write_rows(file: h5py.File, by_name: Mapping[str, Mapping[int, np.ndarray]]) -> None:
+    for name, by_row in by_name.items():
+        dataset, rows = file[name], sorted(by_row)
+        if h5py.check_string_dtype(dataset.dtype):
+            values = np.array([str(by_row[row]).replace("\0", "\ufffd") for row in rows], object)
         else:
-            dataset[stored] = values[own]
+            values = np.array([by_row[row] for row in rows])
+        for own, stored in _runs(rows):
+            if values.ndim > 1:
+                dataset[:, stored] = values[own].swapaxes(0, 1)
+            else:
+                dataset[stored] = values[own]
 
 
 def _runs(rows: Sequence[int] | np.ndarray) -> list[tuple[slice, slice]]:
