@@ -8,7 +8,7 @@ from routeprobe.core import layout
 from routeprobe.core.files import digest
 from routeprobe.data.prompts.trial_templates import load_trial_templates
 from routeprobe.data.records import Dataset
-from routeprobe.extract.tasks import Measure
+from routeprobe.extract.tasks import JoinShards, Measure, MeasureShard
 from routeprobe.outputs.sections import ERRORS
 from routeprobe.plan.asking import answered_in, data_state, inputs_of, lacking, marker_of
 from routeprobe.plan.model_runs import PlannedRun
@@ -75,7 +75,9 @@ class TrialSteps:
         self._asked[key] = answered
         missing = {path for path, saved in zip(paths, answered.saved, strict=True) if saved is None}
         for step in self._steps if missing and not run.entry.is_served else ():
-            if isinstance(task := step.task, Measure) and missing <= {one.path for one in task.runs}:
+            if isinstance(task := step.task, MeasureShard | JoinShards):
+                continue
+            if isinstance(task, Measure) and missing <= {one.path for one in task.runs}:
                 tried = [*task.tried, answered] if isinstance(task, MeasureAndTry) else [answered]
                 step.task = MeasureAndTry(output=task.output, runs=task.runs, tried=tried)
                 return step.outputs[0]
