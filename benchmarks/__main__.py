@@ -43,6 +43,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "explanation": explanation.explanation,
     "served": served.served,
     "small_study": small_study.small_study,
+    "check": small_study.check,
 }
 
 
