@@ -235,7 +235,7 @@ def test_any_source_joins_the_tests_on_held_out_rows_alone(mended, monkeypatch):
     details = " ".join(list(advice.findings(results))[1].details)
     assert "Table fares worst with it: -60.0 points" in details
     assert "That is a harm" in details
-    assert "Oracle would change it by +80.0 points" in details
+    assert "Oracle would change accuracy by +80.0 points" in details
 
 
 def test_a_gain_on_the_few_rows_that_did_not_fail_is_weighed_over_all(mended, monkeypatch):

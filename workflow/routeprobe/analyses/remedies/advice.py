@@ -24,7 +24,7 @@ def findings(results: BaseResults) -> Iterator[Finding]:
         best = next((row for row in rows if row["is_recommended"]), None)
         statement, details = _use(results, best, usable, noun) if best else _none_helps(rows, usable, noun)
         details += [
-            f"{row['label']} would change it by {_change(row)}, but is only a ceiling and can't be deployed."
+            f"{row['label']} would change accuracy by {_change(row)}, but is only a ceiling and can't be deployed."
             for row in rows
             if row["is_ceiling"] and row["helps"]
         ]
@@ -73,6 +73,7 @@ def _use(results: BaseResults, best: Row, usable: Sequence[Row], noun: str) -> t
         advice = " That is a harm, so use it for this format alone." if best["other_change_high"] < 0 else ""
         details.append(f"Of the other formats, {results.labels[other]} fares worst with it: {harm}.{advice}")
     if rivals := [row for row in usable if row["helps"] and row is not best]:
+        rivals.sort(key=lambda row: -row["change"])
         listed = "; ".join(f"“{row['label']}”, {points(row['change'])} points {_cost(row)}" for row in rivals)
         details.append(f"Also shown to help: {listed}. The largest of several gains tends to be a little too large.")
     return statement, [*details, "The report and the column deploy of tables/remedies.csv say how to deploy it."]

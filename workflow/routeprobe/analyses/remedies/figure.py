@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 _FIXED, _BROKEN = "#9ab8d3", "#d9a58f"
+_BLANK = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
 
 
 def draw(results: BaseResults) -> Canvas:
@@ -74,7 +75,7 @@ def _draw_answers(axes: Axes, rows: list[Row]) -> None:
 def _draw_costs(axes: Axes, rows: list[Row], colour: str) -> None:
     known = {place: row["token_ratio"] for place, row in enumerate(rows) if np.isfinite(row["token_ratio"])}
     bars = axes.barh(list(known), list(known.values()), 0.6, color="#cccccc", lw=0)
-    axes.bar_label(bars, [f"{ratio:.1f}" for ratio in known.values()], padding=2, size=7)
+    axes.bar_label(bars, [f"{ratio:.1f}" for ratio in known.values()], padding=2, size=7, bbox=_BLANK)
     axes.axvline(1, color=colour, lw=0.7, ls=(0, (4, 3)), zorder=0)
     axes.set(xlim=(0, 1.25 * max([1, *known.values()])), xlabel="Tokens (times the usual)")
     axes.tick_params(axis="y", length=0)

@@ -13,6 +13,11 @@ _MOVED = [Column("Fixed", "fixed", count), Column("Broken", "broken", count)]
 _NO_DATASET = "No remedy was scored, as the dataset is not on this machine."
 
 
+def _or_dash(*columns: Column) -> list[Column]:
+    """The change and its test say “not made” for a whole row. More of that would push the cost off the page."""
+    return [column._replace(applies=lambda row: False) for column in columns]
+
+
 def _outputs(section: Section) -> list[Output[Any]]:
     return [
         Records(
@@ -46,11 +51,13 @@ def _outputs(section: Section) -> list[Output[Any]]:
             findings=advice.findings,
             notices=advice.notices,
             columns=[
-                *(FORMAT, _REMEDY, N, Column("Before", "accuracy_before"), Column("After", "accuracy_after")),
-                *(ranged("Change", "change", points), Column("Holm p", "p_holm", p_value)),
-                *(Column("In substance", "change_in_substance", points), *_MOVED),
-                ranged("Elsewhere", "other_change", points)._replace(applies=lambda row: False),
-                Column("Tokens", "token_ratio", "{:.2f}".format, applies=lambda row: False),
+                *(FORMAT, _REMEDY, N),
+                *_or_dash(Column("Before", "accuracy_before"), Column("After", "accuracy_after")),
+                ranged("Change", "change", points),
+                Column("Holm p", "p_holm", p_value),
+                *_or_dash(Column("In substance", "change_in_substance", points), *_MOVED),
+                *_or_dash(Column("Tokens", "token_ratio", "{:.2f}".format)),
+                *_or_dash(ranged("Elsewhere", "other_change", points)),
             ],
         ),
         Table(

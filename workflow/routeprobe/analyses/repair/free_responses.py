@@ -74,7 +74,10 @@ def _of_search(
 def _how_to_deploy(repair: Repair, has_questions: bool) -> str:
     if repair.is_ceiling:
         return "It can't be deployed: a probe answers in the model's place, and the model writes nothing."
-    sentences = ["Generate under the file in the output folder, with the study's weights and prompt template."]
+    sentences = [
+        "Run this in the output folder, with the study's weights and prompt template. The targets remedies and tuning "
+        "do not write the file that it names, so first run the study with no target if it is missing."
+    ]
     if repair.picks_answer and has_questions:
         sentences.append(
             "It only chooses between yes and no. Ask without it first, and again with it only where the model "
