@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,14 +22,26 @@ from routeprobe.store.shards import Unfinished
 if TYPE_CHECKING:
     from routeprobe.extract.job import ModelJob
 
+UNTRIED = "untried"
+"""In the note of weights whose files were checked, but which Transformers has not tried to load."""
+
 
 class Fetch(Task):
     """Download and check a model on the submitting host, and note where it is."""
 
     name: str
     model: ModelSettings
+    is_for_gpu: bool = True
+    """Whether a GPU job may follow. A job on the CPU loses nothing by being the first to try the weights."""
 
     def run(self, target: Path) -> None:
+        from routeprobe.model.loading.plain import Doubt, PlainCheckpoint
+
+        if not self.is_for_gpu and (folder := Path(self.model.checkpoint)).is_dir():
+            with suppress(Doubt):
+                PlainCheckpoint(self.name, self.model, folder)
+                write_text(target, json.dumps({"folder": str(folder), "revision": None, UNTRIED: "yes"}))
+                return
         from routeprobe.model.loading.checkpoints import fetch_weights
 
         folder = fetch_weights(self.name, self.model)

@@ -13,7 +13,8 @@ from routeprobe.data.prepare import Prepare
 from routeprobe.data.records import Dataset
 from routeprobe.data.sources.download import Download
 from routeprobe.data.sources.named import download_path, source_path
-from routeprobe.extract.tasks import Fetch, JoinShards, Link, Measure
+from routeprobe.extract.tasks import UNTRIED, Fetch, JoinShards, Link, Measure
+from routeprobe.plan.gpus import may_use_gpu
 from routeprobe.plan.model_runs import ModelRuns, PlannedRun, fetched_note, has_weights
 from routeprobe.plan.shards import shard_tasks
 from routeprobe.plan.steps import Step
@@ -36,13 +37,15 @@ def data_steps(settings: Settings, dataset: Dataset | None) -> Iterator[Step]:
 
 def fetch_steps(runs: ModelRuns) -> Iterator[Step]:
     """Yield a step that fetches and checks each checkpoint."""
+    for_gpus = {planned.run.fetched for planned in runs.distinct if may_use_gpu(planned.run)}
     for run in {planned.run.fetched: planned.run for planned in runs.distinct}.values():
         if (model := run.entry).is_served:
             continue
         if is_hub_name(model.checkpoint) and (revision := _revision_in_use(run, runs)):
             model = model.model_copy(update={"revision": revision})
-        task = Fetch(output=Path(run.settings.output), name=run.model, model=model)
-        yield Step(task, [run.fetched], is_due=not (fetched_note(run) and has_weights(run)))
+        is_for_gpu, note = run.fetched in for_gpus, fetched_note(run)
+        task = Fetch(output=Path(run.settings.output), name=run.model, model=model, is_for_gpu=is_for_gpu)
+        yield Step(task, [run.fetched], is_due=not (note and has_weights(run)) or (is_for_gpu and UNTRIED in note))
 
 
 def _revision_in_use(run: Run, runs: ModelRuns) -> str | None:
