@@ -115,6 +115,8 @@ def test_a_killed_shard_alone_runs_again_and_the_joined_file_is_that_of_one_job(
         wait_for(lambda: len(saved_by_second()) >= 3 or head.poll() is not None, "saved batches", 600)
         victim = next(job for job in cluster.jobs() if job["Comment"].endswith("2of2"))
         cluster.run("scancel", victim["JobId"], check=True)
+        Measure(output=link.output, runs=[link.of]).run(link.of.file)
+        link.run(link.of.file)
         assert head.wait(900) == 0, (tmp_path / "head.log").read_text()[-4000:]
     finally:
         head.kill()
@@ -130,9 +132,6 @@ def test_a_killed_shard_alone_runs_again_and_the_joined_file_is_that_of_one_job(
     first_log, second_log = (path.read_text() for path in sorted(plan.output.glob("logs/extract/tiny/*")))
     assert "Waiting" not in first_log
     assert 3 <= int(re.search(r"(\d+)/16", second_log)[1]) < 16
-
-    Measure(output=link.output, runs=[link.of]).run(link.of.file)
-    link.run(link.of.file)
     assert_same_files(link.output, plan.output)
 
 
