@@ -77,7 +77,7 @@ extraction:  # changing these extracts nothing again
   device: auto        # cpu runs every model on the CPU, whatever its gpus
   batch_size: null    # most claims in a batch; null is 64 on a GPU and 8 on the CPU
   batch_tokens: null  # most prompt tokens in a batch; null is 65536 on a GPU and 1024 on the CPU
-  jobs_per_model: 1   # how many jobs share a model's conditions; each loads the model once
+  jobs_per_model: 1   # GPU jobs for each model; above 1, every condition is split into that many shards (docs/cluster.md)
 
 probe:
   C: 1.0              # inverse strength of the L2 penalty

@@ -16,6 +16,7 @@ from benchmarks import (
     paper_size,
     probes,
     served,
+    shards,
     small_study,
 )
 from benchmarks.harness import Bench
@@ -25,6 +26,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "relabel": edits.relabel,
     "new_tokens": edits.new_tokens,
     "loads": edits.loads,
+    "shards": shards.shards,
     "shared_evidence": lambda _: engine.shared_evidence(),
     "decoding": lambda _: engine.decoding(),
     "fair_baseline": lambda _: engine.fair_baseline(),
