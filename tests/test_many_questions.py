@@ -6,9 +6,11 @@ from collections import Counter
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import pytest
 from benchmarks import scripted_questions
 from helpers import planned, read_all, run_tasks
+from pyarrow.parquet import write_table
 
 from routeprobe.analyses.browser.page import detail_files
 from routeprobe.config.poolings import POOLINGS
@@ -16,6 +18,8 @@ from routeprobe.data.logs import matching
 from routeprobe.data.logs.rows import LogRow
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.records import Claim
+from routeprobe.data.sources.claims_file.records import LIMITS
+from routeprobe.data.tables import parquet_files
 from routeprobe.extract.reuse import Reusable
 from routeprobe.extract.tasks import Link
 from routeprobe.report.page import Page
@@ -75,6 +79,17 @@ def test_a_log_of_one_wording_is_matched_without_comparing_all_pairs(monkeypatch
     compared = calls_of(monkeypatch, matching, "_is_same")
     assert matching.match(rows, questions).by_id == {row.id: row for row in rows}
     assert len(compared) == 400
+
+
+def test_a_parquet_file_s_images_are_not_held_twice(tmp_path, monkeypatch):
+    rng, held, before = np.random.default_rng(0), [], pa.total_allocated_bytes()
+    images = [rng.bytes(20_000) for _ in range(1000)]
+    write_table(pa.table({"question": ["How many?"] * 1000, "image": images}), tmp_path / "q.parquet", 50)
+    stored = parquet_files.StoredImage
+    monkeypatch.setattr(parquet_files, "StoredImage", lambda b: held.append(pa.total_allocated_bytes()) or stored(b))
+    _, *rows = parquet_files.parquet_lines(tmp_path / "q.parquet", LIMITS, False)
+    assert [image.content for _, image in rows] == images
+    assert max(held) - before < 1000 * 20_000 / 2
 
 
 def test_rows_come_back_as_they_were_written_in_any_order(tmp_path):

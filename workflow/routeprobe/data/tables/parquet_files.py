@@ -24,7 +24,8 @@ Column = tuple[str, list[str]]
 
 def parquet_lines(path: Path, limits: Limits, has_row_labels: bool) -> Iterator[list[str]]:
     """The header, then each row, as text."""
-    with ParquetFile(path) as file:
+    # By default, pyarrow would hold a second copy of all the images while it reads them.
+    with ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
         pictures = [field.name for field in file.schema_arrow if _holds_images(field.type)]
         others = [name for name in file.schema_arrow.names if name not in pictures]
         _check_size(path, file, others, limits)
