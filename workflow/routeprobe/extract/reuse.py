@@ -32,7 +32,7 @@ from routeprobe.store.activations import (
 from routeprobe.store.image_states import States, places_in, read_states
 from routeprobe.store.made_with import MADE_WITH, row_records
 from routeprobe.store.merged_adapters import has_wrong_adapter
-from routeprobe.store.responses import FOLLOW_UP_MARGIN
+from routeprobe.store.responses import FOLLOW_UP_MARGIN, same_under_limit
 from routeprobe.store.runs import FOLLOW_UP
 
 _RESPONSE_FIELDS = ("response", "stop_reason", "tokens/generated")
@@ -179,12 +179,11 @@ class Reusable:
         }
 
     def _usable_responses(self, file: h5py.File) -> list[bool]:
-        """Whether each row's response can be kept. Greedy decoding gives the same under any limit not reached."""
+        """Whether each row's response can be kept."""
         theirs, ours = (json.loads(attributes["decoding"]) for attributes in (file.attrs, self._attributes))
         if not ours or theirs.get("repetition_penalty") != ours["repetition_penalty"]:
             return [False] * len(file["prompt"])
-        counts, limit = file["tokens/generated"][:], ours["max_new_tokens"]
-        return list((counts == limit) | ((counts < limit) & (file["stop_reason"].asstr()[:] == "end")))
+        return same_under_limit(file, ours["max_new_tokens"])
 
     def _image_options(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         options = json.loads(attributes["image_options"])
