@@ -35,4 +35,4 @@ class ExtractionSettings(Section):
     batch_tokens: Annotated[Count | None, Nullable] = None
     """Most prompt tokens in a batch, padding included. Unset: 65,536 on a GPU and 1,024 on the CPU."""
     jobs_per_model: Count = 1
-    """How many jobs share a model's conditions. Each loads the model once."""
+    """How many jobs share a model's work. Each loads the model once, and takes one shard of every condition."""
