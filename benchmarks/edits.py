@@ -47,16 +47,17 @@ def edit(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
 
 
 def relabel(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
+    """Make three changes in turn, and compare the outcome with a run from nothing."""
+    output = shutil.copytree(_finished(bench.scratch, count).output, bench.scratch / "relabel")
     claims = claim_records(count)
     claims[0] |= {"id": "renamed", "label": "Refuted" if claims[0]["label"] == "Supported" else "Supported"}
     for claim in claims:
         claim["group"] = f"renamed {claim['group']}"
-    yield f"a label, an id and every group's name changed: {_after_change(bench.scratch / 'relabel', claims)}"
-    claims = random.Random(0).sample(claim_records(count), count)
-    yield f"the rows in another order: {_after_change(bench.scratch / 'reorder', claims)}"
-    claims = claim_records(count + 4)
-    claims = claims[-4:] + claims[:-4]
-    yield f"a group of four claims added at the top: {_after_change(bench.scratch / 'added', claims, count)}"
+    yield f"a label, an id and every group's name changed: {_run(output, claims)}"
+    random.Random(0).shuffle(claims)
+    yield f"then the rows in another order: {_run(output, claims)}"
+    claims[:0] = claim_records(count + 4)[count:]
+    yield f"then a group of four claims added at the top: {_beside_fresh(_run(output, claims), claims)}"
 
 
 def new_tokens(bench: Bench, count: int = CLAIMS) -> Iterator[str]:
@@ -88,13 +89,15 @@ def _finished(scratch: Path, count: int) -> Work:
     return _run(scratch / f"finished-{count}", claim_records(count))
 
 
-def _after_change(output: Path, claims: Records, count: int = 0, **settings: Any) -> str:
-    """`count` is the number of claims before the change, if that differs."""
-    finished = _finished(output.parent, count or len(claims))
-    changed = _run(shutil.copytree(finished.output, output), claims, **settings)
+def _after_change(output: Path, claims: Records, **settings: Any) -> str:
+    finished = _finished(output.parent, len(claims))
+    return _beside_fresh(_run(shutil.copytree(finished.output, output), claims, **settings), claims, **settings)
+
+
+def _beside_fresh(changed: Work, claims: Records, **settings: Any) -> str:
     # The charts are not the model's work, so neither run draws them again.
-    from_nothing = output.with_name(f"{output.name}-fresh")
-    shutil.copytree(finished.output / "data", from_nothing / "data")
+    from_nothing = changed.output.with_name(f"{changed.output.name}-fresh")
+    shutil.copytree(changed.output / "data", from_nothing / "data")
     fresh = _run(from_nothing, claims, **settings)
     return f"{changed}; from nothing: {fresh}; within {require_same_files(changed.output, fresh.output):.0e}"
 
