@@ -21,7 +21,7 @@ from routeprobe.data.prepare import Prepare
 from routeprobe.extract import job
 from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.output_folder import keep_model_files
-from routeprobe.store.activations import open_activations, read_row
+from routeprobe.store.activations import open_activations, read_rows
 
 CLAIMS, NEW_TOKENS = 160, 8
 _OFTEN_SAID = 46  # A token that the random model often says.
@@ -139,7 +139,7 @@ def _run_tasks(tasks: dict[Path, Task], *kinds: type[Task]) -> None:
 def _rows(path: Path) -> Iterator[dict[str, np.ndarray]]:
     fields = ("claim", "label", "group", "prompt", "response", "stop", "hidden/", "attention/", "margin", "tokens/")
     with open_activations(path) as file:
-        yield from (read_row(file, row, fields) for row in range(len(file["label"])))
+        yield from (read_rows(file, [row], fields) for row in range(len(file["label"])))
 
 
 def require_same_files(one: Path, other: Path) -> float:
