@@ -24,6 +24,14 @@ SLOWEST = [
     "test_snakemake.py",
     "test_extraction.py",
     "test_own_study.py",
+    "test_reuse.py",
+    "test_devices.py",
+    "test_faults.py",
+    "test_tuning_study.py",
+    "test_training.py",
+    "test_report.py",
+    "test_pages.py",
+    "test_repair.py",
 ]
 
 
@@ -33,7 +41,7 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
-    gc.freeze()  # statsmodels asks for a full collection in every Holm correction.
+    gc.freeze()  # Later collections then pass over the libraries' objects.
 
 
 def pytest_collection_modifyitems(items):
@@ -99,5 +107,15 @@ def finished(tmp_path_factory, worker_id, tiny, images):
 
 @pytest.fixture
 def study(finished, tmp_path):
-    """A copy of the finished study, to change."""
+    """A copy of the finished study, to change. It runs this checkout's workflow, which starts sooner than a copy."""
+
+    def workflow(folder, names):
+        return ["Snakefile", "workflow", "resources", "envs"] if folder == str(finished) else []
+
+    return shutil.copytree(finished, tmp_path / "copy", symlinks=True, ignore=workflow)
+
+
+@pytest.fixture
+def checkout(finished, tmp_path):
+    """A copy of the finished study with its own workflow, whose code and templates can be changed too."""
     return shutil.copytree(finished, tmp_path / "copy", symlinks=True)

@@ -1,6 +1,6 @@
-"""Real runs of Snakemake, each forked from one process that has imported its libraries. That halves a dry run.
+"""Real runs of Snakemake, each forked from one process that has imported the libraries and read the package.
 
-The package is not among them, so a copy of the checkout runs its own code.
+That is most of a dry run. A copy of the checkout imports and reads its own package, as it may have been edited.
 """
 
 import atexit
@@ -14,7 +14,7 @@ import tempfile
 from functools import cache
 from importlib import import_module
 
-LIBRARIES = "snakemake.cli snakemake.workflow h5py jinja2 filelock pydantic PIL.Image scipy.linalg scipy.special"
+LIBRARIES = "snakemake.cli snakemake.report snakemake.workflow requests smart_open yte"
 
 
 def run(arguments, folder, variables):
@@ -33,6 +33,20 @@ def _parent():
     return parent
 
 
+def _read_package():
+    from routeprobe.analyses import all_outputs
+    from routeprobe.core.code import code_digest
+    from routeprobe.plan import schedule  # Not `wiring`, which notes the environment as it is imported.
+
+    all_outputs()
+    code_digest(schedule.__name__)
+
+
+def _forget_package():
+    for name in [name for name in sys.modules if name.partition(".")[0] == "routeprobe"]:
+        del sys.modules[name]
+
+
 def _fork_for_each_request():
     """Return only in a fork, with its request."""
     for line in sys.stdin:
@@ -46,10 +60,13 @@ if __name__ == "__main__":
     gc.disable()
     for library in LIBRARIES.split():
         import_module(library)
+    _read_package()
     gc.freeze()
     gc.enable()
     sys.argv[1:], folder, variables, printed = _fork_for_each_request()
     os.chdir(folder)
+    if os.path.exists("workflow/routeprobe"):
+        _forget_package()
     os.environ.clear()
     os.environ.update(variables)
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())

@@ -29,18 +29,18 @@ def append(path, text):
     path.write_text(path.read_text() + text)
 
 
-def test_nothing_changed_a_fresh_checkout_or_a_whole_number_runs_nothing(study):
-    assert dry_run(study) == {}
-    shutil.rmtree(study / ".snakemake")
-    copy_checkout(study)
-    change(study, probe={"C": 1}, generation={"repetition_penalty": 1})
-    assert dry_run(study) == {}
+def test_nothing_changed_a_fresh_checkout_or_a_whole_number_runs_nothing(checkout):
+    assert dry_run(checkout) == {}
+    shutil.rmtree(checkout / ".snakemake")
+    copy_checkout(checkout)
+    change(checkout, probe={"C": 1}, generation={"repetition_penalty": 1})
+    assert dry_run(checkout) == {}
 
 
-def test_touched_files_extract_nothing(study):
-    for path in study.rglob("*"):
+def test_touched_files_extract_nothing(checkout):
+    for path in checkout.rglob("*"):
         os.utime(path)
-    assert "extract" not in dry_run(study)
+    assert "extract" not in dry_run(checkout)
 
 
 def test_resources_the_profile_and_moved_inputs_extract_nothing(study):
@@ -153,7 +153,7 @@ def resize_images(folder):
 
 EDITS = {
     "the table's template": (
-        lambda f: append(f / "resources/prompts/table.txt", "Hm."),
+        lambda f: append(copy_checkout(f) / "resources/prompts/table.txt", "Hm."),
         {"table", "table_mismatched", "sets_4x1_table"},
     ),
     "the image size": (resize_images, CHARTS | {"sets_4x1_basic_chart"}),
@@ -188,18 +188,18 @@ def test_an_edit_reruns_exactly_the_extractions_that_it_affects(study, name):
         ("report/page.html", {"render"}, {"extract", "probe", "analyse"}),
     ],
 )
-def test_a_cpu_stages_code_reruns_it(study, module, rerun, spared):
-    append(study / "workflow/routeprobe" / module, "# edited\n")
-    rules = set(dry_run(study))
+def test_a_cpu_stages_code_reruns_it(checkout, module, rerun, spared):
+    append(checkout / "workflow/routeprobe" / module, "# edited\n")
+    rules = set(dry_run(checkout))
     assert rerun <= rules
     assert not spared & rules
 
 
-def test_new_pixels_from_new_drawing_code_are_noticed(study):
-    append(study / "workflow/routeprobe/data/charts/draw.py", "COLOURS.reverse()\n")
-    printed = snakemake(study, "my results/data/claims.json", "--configfile", "study.yaml")
+def test_new_pixels_from_new_drawing_code_are_noticed(checkout):
+    append(checkout / "workflow/routeprobe/data/charts/draw.py", "COLOURS.reverse()\n")
+    printed = snakemake(checkout, "my results/data/claims.json", "--configfile", "study.yaml")
     assert "Run again to extract from the new ones" in printed
-    assert wildcards(dry_run(study)) == CHARTS | {"sets_4x1_basic_chart"}
+    assert wildcards(dry_run(checkout)) == CHARTS | {"sets_4x1_basic_chart"}
 
 
 def test_downloads_fetches_only_what_a_model_job_needs(study, tmp_path):
