@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from helpers import custom, inline_claims, results_of, run_models, table_of, tiny_config
+from helpers import SHORT_PROMPTS, custom, inline_claims, results_of, run_models, table_of, tiny_config
 
 from routeprobe.analyses.result import findings
 
@@ -16,6 +16,7 @@ def config(tmp_path_factory, tiny):
         folder / "out",
         dataset=custom(folder / "claims.json", inline_claims(80)),
         formats=["table"],
+        prompts=SHORT_PROMPTS,
         generation={"max_new_tokens": 1},
         probe={"layers": [4]},
         controls={"permutations": 0, "bootstrap": 200},

@@ -10,7 +10,9 @@ import tiny_models
 import torch
 import transformers as tf
 from helpers import (
+    SHORT_PROMPTS,
     activations,
+    blank_figures,
     custom,
     inline_claims,
     planned,
@@ -61,6 +63,7 @@ def config(tmp_path_factory, tiny):
         dataset={"source": "custom", "path": str(folder / "claims.xlsx")},
         formats=["notes", "scan"],
         reference="notes",
+        prompts=SHORT_PROMPTS,
         format_registry={"scan": {"image": "scan", "label": "Scanned page"}, "notes": {"text": "notes"}},
         controls={"permutations": 0, "bootstrap": 200},
         interventions={"knockout": True, "patching": True, "claims": 4},
@@ -76,7 +79,8 @@ def config(tmp_path_factory, tiny):
 
 @pytest.fixture(scope="module")
 def output(config):
-    return run_study(config)
+    with blank_figures():
+        return run_study(config)
 
 
 def test_own_formats_reach_every_table_that_applies(config, output):
@@ -163,7 +167,7 @@ def test_an_adapters_states_equal_the_merged_models(tiny, tmp_path):
     }
     registry = {name: {"checkpoint": str(base), "layers": 4, "gpus": 0} | entry for name, entry in entries.items()}
     config = tiny_config("", tmp_path / "out", models=list(registry), model_registry=registry, formats=["basic_chart"])
-    run_models(config := config | {"chain_of_thought": False, "controls": {"enabled": False}})
+    run_models(config := config | {"prompts": SHORT_PROMPTS, "chain_of_thought": False, "controls": {"enabled": False}})
     states = {name: read_all(activations(config, "basic_chart", name))["hidden/mean"] for name in registry}
     np.testing.assert_allclose(states["tuned"], states["merged"], atol=1e-6)
     assert np.abs(states["tuned"] - states["base"]).max() > 1e-2

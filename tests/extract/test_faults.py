@@ -11,12 +11,13 @@ import socket
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
 import pytest
 import torch
-from helpers import planned, read_all, run_tasks, tiny_config
+from helpers import ROOT, planned, read_all, run_tasks, tiny_config
 
 from routeprobe import open_activations
 from routeprobe.core.errors import exit_with_message
@@ -31,7 +32,7 @@ KILLS = 12
 FILE = "activations/tiny/basic_chart.h5"
 # Forked from a process that has already imported torch, a job starts in milliseconds.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["routeprobe.extract.job", "transformers.models.llava.modeling_llava"])
+processes.set_forkserver_preload(["warm_model_job"])
 
 
 def extract(config, sabotage=None):
@@ -54,7 +55,8 @@ def extract(config, sabotage=None):
 
 def in_a_process(config, sabotage=None):
     process = processes.Process(target=extract, args=(config, sabotage))
-    process.start()
+    with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT / "tests")):  # The server does not inherit `sys.path`.
+        process.start()
     return process
 
 
