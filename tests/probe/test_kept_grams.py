@@ -1,6 +1,7 @@
 """What does not depend on probe.C is kept, and gives the numbers that the states give."""
 
 import shutil
+import zipfile
 from itertools import product
 
 import numpy as np
@@ -16,7 +17,6 @@ from routeprobe.commands.clean import clean_output
 from routeprobe.config.conditions import BASIC_CHART
 from routeprobe.config.settings import MAIN
 from routeprobe.core.errors import InputError
-from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.evidence_tests import EvidenceTests
 from routeprobe.probe.grams import KeepGrams
 from routeprobe.probe.inner_folds import InnerFolds
@@ -28,7 +28,7 @@ from routeprobe.results.results import Results
 from routeprobe.store.activations import ClaimsView
 from routeprobe.store.keyed import read_arrays
 
-KEPT = KeepGrams, KeepCrossGrams, EvidenceTests, Similarity
+KEPT = KeepGrams, EvidenceTests, Similarity
 FITS = ProbeLayers, InnerFolds, Permute, Transfer
 
 
@@ -44,7 +44,9 @@ def finished(tmp_path_factory):
         probe={"layers": [0, 1, 4]},
     )
     run_models(config)
-    run_tasks(planned(config), *KEPT, *FITS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("routeprobe.probe.limits.MIN_KEPT_WIDTH", 0)
+        run_tasks(planned(config), *KEPT, *FITS)
     return config
 
 
@@ -72,24 +74,29 @@ def converged(C):
 @pytest.mark.parametrize(
     "changes", [{}, {"C": 1e5}, {"folds": 4}, {"folds": 4, "standardize": True}], ids=lambda changes: str(changes)
 )
-def test_a_new_c_gives_the_numbers_of_a_run_that_keeps_nothing(config, changes, monkeypatch):
+def test_a_new_c_gives_the_numbers_of_a_narrow_model_that_keeps_nothing(config, changes):
     plan = planned(with_probe(config, **{"C": 0.05} | changes))
+    assert min(path.stat().st_size for path in files_of(plan, KeepGrams)) > 10_000
     reused = fits_of(run_tasks(plan, *FITS))
     shutil.rmtree(plan.output / "store/gram")
-    monkeypatch.setattr("routeprobe.probe.limits.MAX_KEPT_BYTES", 0)
     fresh = fits_of(run_tasks(plan, *KEPT, *FITS))
-    assert max(path.stat().st_size for path in files_of(plan, KeepGrams, KeepCrossGrams)) < 100
+    assert max(path.stat().st_size for path in files_of(plan, KeepGrams)) < 100
     assert reused.keys() == fresh.keys()
     for name, values in fresh.items():
         np.testing.assert_allclose(reused[name], values, rtol=0, atol=1e-6, err_msg=str(name))
 
 
-def test_a_new_c_reads_no_states(config, monkeypatch):
+def test_a_new_c_reads_states_only_for_transfer_and_to_choose_the_layer_of_the_text(config, monkeypatch):
     plan = planned(with_probe(config, C=0.05))
     assert files_of(plan, *KEPT) == files_of(planned(config), *KEPT)
     assert not any(path.exists() for path in files_of(plan, *FITS))
+    run_tasks(plan, Transfer)
+    read, states = set(), ClaimsView.states
+    monkeypatch.setattr(ClaimsView, "states", lambda view, name, layer: read.add(name) or states(view, name, layer))
+    run_tasks(plan, InnerFolds)
+    assert read == {"text_mean"}
     monkeypatch.setattr(ClaimsView, "states", lambda *arguments: pytest.fail("states were read"))
-    results = Results(run_tasks(plan, *FITS).output, plan.studies[MAIN])
+    results = Results(run_tasks(plan, ProbeLayers, Permute).output, plan.studies[MAIN])
     for name in ("probe_layers", "similarity", "transfer", "controlled_probes"):
         assert len(table_of(results, name))
     assert table_of(results, "verdicts")["mean_gain_p"].notna().all()
@@ -123,7 +130,7 @@ def test_snakemake_makes_a_truncated_file_again_and_no_other(config, tmp_path):
     size = gram.stat().st_size
     gram.write_bytes(gram.read_bytes()[: size // 2])
     assert jobs_in(snakemake(tmp_path, *arguments)).keys() == {"start", "gram", "probe"}
-    assert gram.stat().st_size == size
+    assert zipfile.is_zipfile(gram)
 
 
 def test_a_matrix_that_changed_on_disk_is_noticed_and_removed(config):
@@ -138,7 +145,7 @@ def test_a_matrix_that_changed_on_disk_is_noticed_and_removed(config):
 
 
 def test_clean_frees_the_matrices_of_other_folds_but_not_of_another_c(config):
-    kept = files_of(planned(config), KeepGrams, KeepCrossGrams)
+    kept = files_of(planned(config), KeepGrams)
     clean_output(planned(with_probe(config, C=0.05)).settings, False)
     assert all(path.exists() for path in kept)
     clean_output(planned(config | {"controls": {"seed": 1}}).settings, False)

@@ -1,5 +1,5 @@
 # The probes. Each file is in store/, under a key that covers its settings, its inputs and its code.
-# The first four rules do not depend on probe.C, so a new value leaves their files alone.
+# The first three rules do not depend on probe.C, so a new value leaves their files alone.
 
 job = study.job(layout.GRAMS)
 
@@ -23,21 +23,6 @@ rule gram:
         "Computing the Gram matrices of {wildcards.model} on {wildcards.condition}"
     shell:
         "".join(f"export {name}={value}; " for name, value in KEEP_MEMORY.items()) + RUN
-
-
-job = study.job(layout.CROSS_GRAMS)
-
-
-use rule gram as cross_gram with:
-    input:
-        start=job.start,
-        activations=ancient(job.needs(layout.ACTIVATIONS)),
-    output:
-        job.output,
-    log:
-        job.log,
-    message:
-        "Computing the inner products between the formats of {wildcards.model}"
 
 
 job = study.job(layout.EVIDENCE_TESTS)
@@ -138,7 +123,6 @@ use rule gram as transfer with:
         start=job.start,
         activations=ancient(job.needs(layout.ACTIVATIONS)),
         grams=job.needs(layout.GRAMS),
-        cross_grams=job.needs(layout.CROSS_GRAMS),
     output:
         job.output,
     log:

@@ -9,7 +9,6 @@ from routeprobe.config.conditions import CLAIM_ONLY
 from routeprobe.core import layout
 from routeprobe.core.task import Task
 from routeprobe.plan.steps import Step
-from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.evidence_tests import EvidenceTests
 from routeprobe.probe.fitting import Controls
 from routeprobe.probe.grams import KeepGrams
@@ -79,16 +78,9 @@ class ProbeSteps:
 
     def _transfer(self, model: str, sources: dict[str, Source], layers: list[int]) -> str:
         formats = [sources[format.name] for format in self._settings.format_conditions]
-        keep = KeepCrossGrams(output=self._output, sources=formats, layers=layers, split=self._controls.split)
-        task = Transfer(
-            output=self._output,
-            sources=formats,
-            grams=[self._grams[source] for source in formats],
-            cross_grams=self._add(keep, layout.CROSS_GRAMS, formats, model=model),
-            layers=layers,
-            controls=self._controls,
-        )
-        return self._add(task, layout.TRANSFER, formats, [*task.grams, task.cross_grams], model=model)
+        grams = [self._grams[source] for source in formats]
+        task = Transfer(output=self._output, sources=formats, grams=grams, layers=layers, controls=self._controls)
+        return self._add(task, layout.TRANSFER, formats, grams, model=model)
 
     def _similarity(self, model: str, sources: dict[str, Source]) -> str:
         reference = self._settings.reference

@@ -1,26 +1,30 @@
 """The Gram matrices of one activation file. They do not depend on C, so they are made once and kept."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.core.archives import write_members
 from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Split, distinct_poolings, fitting
-from routeprobe.probe.limits import is_worth_keeping
+from routeprobe.probe.limits import kept_bytes
 from routeprobe.stats.folds import inner_training_folds, outer_training_folds
 from routeprobe.stats.logistic.features import Features, Span
+from routeprobe.stats.logistic.packing import first_copies, pack, unpack
 from routeprobe.store.activations import ClaimsView
-from routeprobe.store.keyed import Numbers, Source
+from routeprobe.store.keyed import Members, Source
 
 _UNSCALED = "unscaled"
+# How finely a matrix is kept, as `pack` takes it. The inner folds' scores are only ranked, to choose a layer.
+_FOR_SCORES, _FOR_RANKS = 1.5e-8, 5e-7
 
 
 class KeepGrams(Task):
-    """The job that stores one file's Gram matrices, as lower triangles.
+    """The job that stores one file's Gram matrices, packed.
 
     They are named `<pooling>/<layer>/unscaled` and `<pooling>/<layer>/<training rows>`, since each training fold of the
     controlled protocol has its own scaler.
@@ -33,26 +37,32 @@ class KeepGrams(Task):
     def run(self, target: Path) -> None:
         claims = self.source.open(self.output)
         with fitting(claims):
-            write_members(target, self._triangles(claims))
+            write_members(target, self._members(claims))
 
-    def _triangles(self, claims: ClaimsView) -> Iterator[tuple[str, bytes]]:
-        folds = self.split.assign(claims) if self.split else None
-        training = [] if folds is None else [*outer_training_folds(folds), *inner_training_folds(folds)]
-        if not is_worth_keeping(len(claims.labels), 1 + len(training)):
+    def _members(self, claims: ClaimsView) -> Iterator[tuple[str, bytes]]:
+        folds, poolings = self.split.assign(claims) if self.split else None, distinct_poolings(claims)
+        outer, inner = ([], []) if folds is None else (outer_training_folds(folds), inner_training_folds(folds))
+        if not kept_bytes(*claims.states(poolings[0], self.layers[0]).shape, 1 + len(outer) + len(inner)):
             return
-        names, lower = [_UNSCALED, *map(_name, training)], np.tri(len(claims.labels), dtype=bool)
-        for pooling, layer in product(distinct_poolings(claims), self.layers):
+        for pooling, layer in product(poolings, self.layers):
             features = Features(partial(claims.states, pooling, layer))
-            for name, span in zip(names, [features.unscaled(), *features.scaled(training)], strict=True):
-                if span.gram is not None:
-                    yield f"{pooling}/{layer}/{name}", span.gram[lower].tobytes()
+            copies, every_row = first_copies(features.states), np.ones(len(claims.labels), bool)
+            wanted = [(_UNSCALED, every_row, _FOR_SCORES), *((_name(one), one, _FOR_SCORES) for one in outer)]
+            # The inner folds are most of the bytes. They are kept where shuffles read them too, or copies shrink them.
+            if pooling in PAPER_POOLINGS or len(set(copies)) <= len(copies) / 2:
+                wanted += [(_name(one), one, _FOR_RANKS) for one in inner]
+            spans = [features.unscaled(), *features.scaled([trained for _, trained, _ in wanted[1:]])]
+            for (name, trained, share), span in zip(wanted, spans, strict=True):
+                if span.gram is not None and (packed := pack(span.gram, trained, copies, share)):
+                    yield f"{pooling}/{layer}/{name}", packed
 
 
 class KeptGrams:
     """The Gram matrices that `KeepGrams` stored."""
 
     def __init__(self, path: Path, claims: ClaimsView) -> None:
-        self._triangles, self._claims = Numbers(path), claims
+        self._members, self._claims = Members(path), claims
+        self.is_empty = not self._members.names
 
     def features(self, pooling: str, layer: int) -> Features:
         """Return one layer's features, which go back to the states for whatever was not kept."""
@@ -60,9 +70,7 @@ class KeptGrams:
         return _KeptFeatures(read, lambda name: self._gram(f"{pooling}/{layer}/{name}"))
 
     def _gram(self, name: str) -> np.ndarray | None:
-        if name not in self._triangles.names:
-            return None
-        return self._triangles[name].take(_places_in_triangle(len(self._claims.labels)))
+        return unpack(self._members[name]) if name in self._members.names else None
 
 
 class _KeptFeatures(Features):
@@ -80,14 +88,16 @@ class _KeptFeatures(Features):
 
     def unscaled(self) -> Span:
         from_states = super().unscaled
-        return from_states() if self._unscaled_gram is None else Span(self._unscaled_gram, lambda: from_states().rows)
+        if self._unscaled_gram is None:
+            return from_states()
+        return Span(self._unscaled_gram, lambda: from_states().rows, is_packed=True)
 
     def scaled(self, training_folds: Sequence[np.ndarray]) -> Iterator[Span]:
         for place, trained in enumerate(training_folds):
             if (gram := self._kept(_name(trained))) is None:
                 yield from super().scaled(training_folds[place:])
                 return
-            yield Span(gram, partial(self._scaled_rows, trained))
+            yield Span(gram, partial(self._scaled_rows, trained), is_packed=True)
 
     def _scaled_rows(self, trained: np.ndarray) -> np.ndarray:
         return next(super().scaled([trained])).rows
@@ -95,10 +105,3 @@ class _KeptFeatures(Features):
 
 def _name(trained: np.ndarray) -> str:
     return np.packbits(trained).tobytes().hex()
-
-
-@cache
-def _places_in_triangle(size: int) -> np.ndarray:
-    places = np.zeros((size, size), np.intp)
-    places[np.tri(size, dtype=bool)] = np.arange(size * (size + 1) // 2)
-    return np.maximum(places, places.T)

@@ -1,11 +1,14 @@
-"""The sizes past which leave-one-out is refused, and Gram matrices are not kept."""
+"""The sizes at which leave-one-out is refused, and those at which Gram matrices are kept."""
 
 from routeprobe.config.settings import ProbeSettings
 from routeprobe.core.errors import InputError
 
 MAX_LEAVE_ONE_OUT = 3000
-# Gram matrices grow with the square of the claims. At this size they take about as much disk as a 7B model's states.
-MAX_KEPT_BYTES = 4_000_000
+# The Gram matrices of narrower states are made again about as fast as they are read.
+MIN_KEPT_WIDTH = 1024
+# They grow with the square of the claims. This is for one pooling at one layer.
+MAX_KEPT_BYTES = 1_500_000
+_BYTES_PER_PRODUCT = 3
 
 
 def require_practical(claim_count: int, probe: ProbeSettings) -> None:
@@ -17,6 +20,12 @@ def require_practical(claim_count: int, probe: ProbeSettings) -> None:
         )
 
 
+def kept_bytes(claim_count: int, width: int, matrices: int) -> int:
+    """Return about what so many Gram matrices of one pooling at one layer take, or 0 where they are not kept."""
+    size = _BYTES_PER_PRODUCT * claim_count * (claim_count + 1) // 2 * matrices
+    return size if width >= max(MIN_KEPT_WIDTH, claim_count) and size <= MAX_KEPT_BYTES else 0
+
+
 def is_worth_keeping(claim_count: int, triangles: int) -> bool:
-    """Return whether so many halves of Gram matrices, those of one pooling at one layer, are small enough."""
-    return 4 * claim_count * (claim_count + 1) * triangles <= MAX_KEPT_BYTES
+    """Return whether so many Gram matrices of wide states are small enough."""
+    return bool(kept_bytes(claim_count, max(claim_count, MIN_KEPT_WIDTH), triangles))

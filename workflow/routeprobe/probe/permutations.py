@@ -1,5 +1,6 @@
 """Repeat each protocol, with its choice of layer, on labels shuffled within groups. Always with the exact solver."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from routeprobe.core.task import Task
 from routeprobe.probe.fitting import Controls, fitting
 from routeprobe.probe.grams import KeptGrams
 from routeprobe.probe.protocols import chosen_scores, cross_validated
-from routeprobe.stats.auroc import auroc
+from routeprobe.stats.auroc import auroc, auroc_range
 from routeprobe.stats.bootstrap import MIN_GROUPS
 from routeprobe.stats.folds import holds_both_labels, paper_folds, shuffled_within_groups
 from routeprobe.stats.logistic.features import Features
@@ -24,8 +25,8 @@ _NOTHING_TO_SHUFFLE = "No group holds both labels, so a shuffle within groups ch
 class Permute(Task):
     """The job that scores both protocols on shuffled labels.
 
-    It writes `<pooling>/controlled`, the true labels' AUROC and then each shuffle's, and the signed AUROCs
-    `<pooling>/paper`, (layers, shuffles). Each is left out where the groups allow too little shuffling.
+    It writes `<pooling>/controlled`, the true labels' AUROC and then each shuffle's, and `<pooling>/paper`, each
+    shuffle's corrected AUROC at its best layer. Each is left out where the groups allow too little shuffling.
     """
 
     source: Source
@@ -46,13 +47,12 @@ class Permute(Task):
         is_tested, is_scored = (not why(claims.labels, claims.groups) for why in (why_no_test, why_no_shuffled_score))
         with fitting(claims):
             for pooling in PAPER_POOLINGS:
+                read = partial(kept.features, pooling)
                 if is_tested and outer_folds is not None:
-                    read = partial(kept.features, pooling)
                     chosen = chosen_scores(controlled, self.layers, read, labellings, outer_folds)
                     results[f"{pooling}/controlled"] = auroc(labellings.T, chosen)
                 if is_scored and few.size:
-                    scores = [_paper(paper, kept.features(pooling, n), few, folds, seed) for n in self.layers]
-                    results[f"{pooling}/paper"] = auroc(few.T, np.stack(scores))
+                    results[f"{pooling}/paper"] = best_corrected(paper, self.layers, read, few, folds, seed)
         write_arrays(target, results)
 
 
@@ -77,6 +77,30 @@ def why_no_shuffled_score(labels: np.ndarray, groups: np.ndarray) -> str:
             "within groups leaves most labels as they are."
         )
     return ""
+
+
+def best_corrected(
+    probe: Probe,
+    layers: Sequence[int],
+    read: Callable[[int], Features],
+    labellings: np.ndarray,
+    folds: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """Return each labelling's corrected AUROC at its best layer under the paper's protocol: (labellings,).
+
+    Leave-one-out is estimated first, and a layer is fitted only where it may be the best.
+    """
+    may_be_best, best = np.ones((len(layers), labellings.shape[1]), bool), np.full(labellings.shape[1], 0.5)
+    if folds.max() + 1 == len(folds):
+        estimates = (probe.estimate_leave_one_out(states, labellings) for states in map(read, layers))
+        low, high = np.stack([auroc_range(labellings.T, scores.T, errors.T) for scores, errors in estimates], axis=1)
+        may_be_best = np.maximum(high, 1 - low) >= np.maximum(low, 1 - high).max(axis=0)
+    for layer, wanted in zip(layers, may_be_best, strict=True):
+        if wanted.any():
+            signed = auroc(labellings.T[wanted], _paper(probe, read(layer), labellings[:, wanted], folds, seed))
+            best[wanted] = np.max([best[wanted], signed, 1 - signed], axis=0)
+    return best
 
 
 def _paper(probe: Probe, states: Features, labellings: np.ndarray, folds: np.ndarray, seed: int) -> np.ndarray:

@@ -8,13 +8,12 @@ from scipy.special import expit
 
 from routeprobe.config.poolings import PAPER_POOLINGS
 from routeprobe.core.task import Task
-from routeprobe.probe.cross_grams import cross_factors
 from routeprobe.probe.fitting import Controls, fitting
 from routeprobe.probe.grams import KeptGrams
 from routeprobe.stats.folds import outer_training_folds
-from routeprobe.stats.logistic.features import Features, Matrix
+from routeprobe.stats.logistic.features import LARGEST_PACKED_SCORE, Features, Matrix, centred, scalers
 from routeprobe.stats.logistic.held_out import exact_scores
-from routeprobe.store.keyed import Numbers, Source, write_arrays
+from routeprobe.store.keyed import Source, write_arrays
 
 
 class Transfer(Task):
@@ -25,20 +24,19 @@ class Transfer(Task):
 
     sources: list[Source]
     grams: list[str]
-    cross_grams: str
     layers: list[int]
     controls: Controls
 
     def run(self, target: Path) -> None:
         files, results = [source.open(self.output) for source in self.sources], {}
         kept = [KeptGrams(self.output / path, file) for path, file in zip(self.grams, files, strict=True)]
-        cross_grams = Numbers(self.output / self.cross_grams)
 
         def scores(pooling: str, layer: int, folds: np.ndarray) -> np.ndarray:
-            places = range(len(files) * (folds.max() + 1)) if cross_grams.names else []
-            products = [cross_grams[f"{pooling}/{layer}/{place}"] for place in places]
             formats = [one.features(pooling, layer) for one in kept]
-            return transfer_scores(formats, files[0].labels, folds, self.controls.C, products)
+            found = transfer_scores(formats, files[0].labels, folds, self.controls.C)
+            if np.abs(found).max() <= LARGEST_PACKED_SCORE or all(one.is_empty for one in kept):
+                return found
+            return transfer_scores([one.states for one in formats], files[0].labels, folds, self.controls.C)
 
         if (folds := self.controls.split.assign(files[0])) is not None:
             with fitting(files[0]):
@@ -46,28 +44,37 @@ class Transfer(Task):
         write_arrays(target, results)
 
 
-def transfer_scores(
-    formats: Sequence[Matrix], labels: np.ndarray, folds: np.ndarray, C: float, products: Sequence[np.ndarray] = ()
-) -> np.ndarray:
+def transfer_scores(formats: Sequence[Matrix], labels: np.ndarray, folds: np.ndarray, C: float) -> np.ndarray:
     """Return one layer's held-out scores: (trained on, tested on, claims).
 
     Each format is standardised on its own training claims, which takes no labels and removes its offset.
-
-    `products` are those of `cross_factors`, where they were kept.
     """
     features, training = list(map(Features.of, formats)), outer_training_folds(folds)
-    factors = ((one,) for one in products) if products else cross_factors(features, folds)
-    scores = np.zeros((len(formats), len(formats), len(labels)))
-    for trained, *spans in zip(training, *(one.scaled(training) for one in features), strict=True):
-        for source, span in enumerate(spans):
-            own_factors = next(factors)
-            if not (span.rows if span.gram is None else span.gram).any():
-                continue
-            fitted = exact_scores(span, labels[:, None], trained, C)[:, 0]
-            # At the optimum the weights are C times the rows, each weighted by its residual.
-            carried = C * (labels - expit(fitted))[trained]
-            for factor in reversed(own_factors):
-                carried = factor.reshape(-1, len(carried)) @ carried
-            others = carried.reshape(-1, (~trained).sum()) + fitted[trained].mean()
-            scores[source][:, ~trained] = np.insert(others, source, fitted[~trained], axis=0)
+    states = [centred(one.states) for one in features]
+    scaling = [scalers(X, training) for X in states]
+    fitted = np.array([_fitted(one, labels, training, C) for one in features])
+    # At the optimum the weights are C times the rows, each weighted by its residual.
+    residuals = C * (labels - expit(fitted)) * training
+    weights = np.array(
+        [
+            (own @ X - own.sum(axis=1, keepdims=True) * means) * inverses
+            for own, X, (means, inverses) in zip(residuals, states, scaling, strict=True)
+        ]
+    )
+    scores = np.empty((len(formats), len(formats), len(labels)))
+    for fold, trained in enumerate(training):
+        intercepts = fitted[:, fold, trained].mean(axis=1, keepdims=True)
+        for target, (X, (means, inverses)) in enumerate(zip(states, scaling, strict=True)):
+            carried = (weights[:, fold] * inverses[fold]) @ (X[~trained] - means[fold]).T + intercepts
+            carried[target] = fitted[target, fold, ~trained]
+            scores[:, target, ~trained] = carried
+    return scores
+
+
+def _fitted(states: Features, labels: np.ndarray, training: list[np.ndarray], C: float) -> np.ndarray:
+    """Every claim's score under each fold's probe, (folds, claims), which is zero where no feature varies."""
+    scores = np.zeros((len(training), len(labels)))
+    for own, trained, span in zip(scores, training, states.scaled(training), strict=True):
+        if (span.rows if span.gram is None else span.gram).any():
+            own[:] = exact_scores(span, labels[:, None], trained, C)[:, 0]
     return scores

@@ -34,3 +34,21 @@ def rounded(scores: np.ndarray) -> np.ndarray:
 def predictions(scores: np.ndarray) -> np.ndarray:
     """Return the label that each score stands for: 1 above zero, and 0 otherwise."""
     return (rounded(scores) > 0).astype(int)
+
+
+def auroc_range(labels: np.ndarray, scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Return the least and the greatest AUROC that scores within their errors of these can have: (2, ...).
+
+    Claims are the last axis. Where a score or an error is not finite, the range is from 0 to 1.
+    """
+    count, is_negative = labels.shape[-1], labels == 0
+    negatives = is_negative.sum(axis=-1)
+    pairs, shift = negatives * (count - negatives), (2 * labels - 1) * (errors + 10.0**-_DECIMALS)
+
+    def most_lost(moved: np.ndarray) -> np.ndarray:
+        # An odd last digit carries the label through the sort, and puts a negative claim above those that it ties.
+        keys = 2 * np.floor(np.fmin(np.fmax(moved, -1e3), 1e3) * 1e6).astype(np.int32) + is_negative
+        lost = (np.sort(keys, axis=-1) & 1) @ np.arange(count) - negatives * (negatives - 1) / 2
+        return np.where(np.isfinite(moved).all(axis=-1), lost, pairs)
+
+    return np.stack([pairs - most_lost(scores - shift), most_lost(-scores - shift)]) / pairs

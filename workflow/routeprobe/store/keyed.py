@@ -59,8 +59,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         return dict(arrays)
 
 
-class Numbers:
-    """An archive of float64 members, each read and checked when it is asked for."""
+class Members:
+    """An archive's members, each read and checked when it is asked for."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -68,6 +68,6 @@ class Numbers:
             self._archive = zipfile.ZipFile(path)
         self.names = set(self._archive.namelist())
 
-    def __getitem__(self, name: str) -> np.ndarray:
+    def __getitem__(self, name: str) -> bytes:
         with removed_if_damaged(self._path):
-            return np.frombuffer(self._archive.read(name))
+            return self._archive.read(name)

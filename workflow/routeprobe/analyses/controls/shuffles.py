@@ -34,8 +34,7 @@ def shuffled_auroc(cell: Cell, pooling: str, controls: ControlSettings) -> tuple
     reason = why_no_shuffled_score(cell.labels, cell.claims.groups)
     if reason := reason or _why_no_shuffles(cell, pooling, min(controls.permutations, controls.paper_shuffles)):
         return np.nan, reason
-    signed = cell.shuffles(pooling, "paper")
-    return float(np.maximum(signed, 1 - signed).max(axis=0).mean()), ""
+    return float(cell.shuffles(pooling, "paper").mean()), ""
 
 
 def _why_no_shuffles(cell: Cell, pooling: str, count: int) -> str:

@@ -1,6 +1,6 @@
 """Prepare states for the solver: scale them on a training fold, and reduce them to the span of its rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,8 @@ from scipy.linalg import lapack, svd
 from scipy.linalg.blas import dtrsm
 
 _EPSILON = np.finfo(float).eps
+_FOLDS_AT_ONCE = 32
+LARGEST_PACKED_SCORE = 50
 
 
 def centred(X: np.ndarray) -> np.ndarray:
@@ -21,21 +23,31 @@ def centred(X: np.ndarray) -> np.ndarray:
     return shifted
 
 
-def standardized(X: np.ndarray, training_folds: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """Yield `X`, which is centred, over each fold's standard deviations. One array is reused for all folds."""
-    squares, scaled = np.square(X), np.empty_like(X)
-    for trained in training_folds:
-        share = trained / trained.sum()
-        mean_square = share @ squares
-        variance = mean_square - np.square(share @ X)
+def scalers(X: np.ndarray, training_folds: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each fold's means and inverse standard deviations of `X`, which is centred: (folds, width).
+
+    The inverse is zero for a constant column.
+    """
+    shares = np.array([trained / trained.sum() for trained in training_folds])
+    means, mean_squares = shares @ X, shares @ np.square(X)
+    variances = mean_squares - np.square(means)
+    for trained, variance, mean_square in zip(training_folds, variances, mean_squares, strict=True):
         # Where the held-out rows pulled the centre far off, that difference has lost its digits.
         doubtful = np.flatnonzero(variance < 1e-3 * mean_square)
-        shifted = X[:, doubtful] - X[trained.argmax(), doubtful]
-        variance[doubtful] = shifted[trained].var(axis=0)
-        inverse = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
-        np.multiply(X, inverse, out=scaled)
-        scaled[:, doubtful] = shifted * inverse[doubtful]
-        yield scaled
+        variance[doubtful] = (X[:, doubtful][trained] - X[trained.argmax(), doubtful]).var(axis=0)
+    return means, np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=variances > 0)
+
+
+def standardized(X: np.ndarray, training_folds: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield `X`, which is centred, over each fold's standard deviations. One array is reused for all folds."""
+    scaled = np.empty_like(X)
+    for first in range(0, len(training_folds), _FOLDS_AT_ONCE):
+        for mean, inverse in zip(*scalers(X, training_folds[first : first + _FOLDS_AT_ONCE]), strict=True):
+            np.multiply(X, inverse, out=scaled)
+            # Such an offset would swamp the other columns in the rows' inner products.
+            far = np.flatnonzero(np.abs(mean * inverse) > 30)
+            scaled[:, far] = (X[:, far] - mean[far]) * inverse[far]
+            yield scaled
 
 
 class Features:
@@ -77,8 +89,8 @@ Matrix = np.ndarray | Features
 class Span:
     """Centred rows, known by their inner products. An L2 probe's weights lie in their span, so it needs no more."""
 
-    def __init__(self, gram: np.ndarray | None, rows: Callable[[], np.ndarray]) -> None:
-        self.gram, self._rows = gram, rows
+    def __init__(self, gram: np.ndarray | None, rows: Callable[[], np.ndarray], is_packed: bool = False) -> None:
+        self.gram, self._rows, self._is_packed = gram, rows, is_packed
 
     @staticmethod
     def of(X: np.ndarray) -> "Span":
@@ -97,6 +109,10 @@ class Span:
             return True
         lengths = np.sort(self.gram.diagonal())
         return bool((lengths[1:] <= lengths[:-1] * (1 + 1e-12)).any())
+
+    def is_too_coarse(self, scores: np.ndarray) -> bool:
+        """Return whether these scores need the rows, as packing moves a score by a share of the largest."""
+        return self._is_packed and bool(np.abs(scores).max() > LARGEST_PACKED_SCORE)
 
     def precise_gram(self, C: float, trained: np.ndarray) -> np.ndarray | None:
         """Return the Gram matrix, (rows, rows), or None where its rounding could change the probe."""

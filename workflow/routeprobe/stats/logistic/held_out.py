@@ -13,6 +13,7 @@ from routeprobe.core.errors import InputError
 from routeprobe.stats.folds import has_both_classes
 from routeprobe.stats.logistic import quick_solver
 from routeprobe.stats.logistic.features import Features, Matrix, Span, centred, standardized
+from routeprobe.stats.logistic.quick_solver import Estimated
 from routeprobe.stats.logistic.solver import decision_values
 
 LBFGS_ITERATIONS = 1000
@@ -70,8 +71,7 @@ class Probe:
         """Yield every row's score, (rows, labellings), for each fold, which is a mask of its training rows."""
         features = Features.of(X)
         if self.solver == "exact":
-            spans = features.scaled(training_folds) if self.standardize else repeat(features.unscaled())
-            for trained, span in zip(training_folds, spans, strict=False):
+            for trained, span in self._spans(features, training_folds):
                 yield exact_scores(span, labels, trained, self.C)
             return
         states = features.states
@@ -80,6 +80,25 @@ class Probe:
             # L-BFGS stops short of the optimum, so for it the shift matters and is the training fold's own.
             shifted = version - version[trained].mean(axis=0) if self.standardize else version
             yield np.column_stack([self._lbfgs(shifted, y, trained) for y in labels.T])
+
+    def estimates(self, X: Matrix, labels: np.ndarray, training_folds: Sequence[np.ndarray]) -> Iterator[Estimated]:
+        """Yield estimates of the exact solver's `scores`, which for many labellings take a fraction of its time."""
+        for trained, span in self._spans(Features.of(X), training_folds):
+            if (gram := span.precise_gram(self.C, trained)) is None:
+                yield Estimated(exact_scores(span, labels, trained, self.C), np.zeros(labels.shape))
+            else:
+                yield quick_solver.estimate(self.C * gram, labels, trained)
+
+    def estimate_leave_one_out(self, X: Matrix, labels: np.ndarray) -> Estimated:
+        """Return an estimate of the exact solver's `held_out` with a fold for each row, or NaN where none is quick."""
+        gram = None if self.standardize else Features.of(X).unscaled().precise_gram(self.C, np.ones(len(labels), bool))
+        if gram is None or not gram.any():
+            return Estimated(*np.full((2, *labels.shape), np.nan))
+        return quick_solver.estimate_leave_one_out(self.C * gram, labels)
+
+    def _spans(self, features: Features, training_folds: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, Span]]:
+        spans = features.scaled(training_folds) if self.standardize else repeat(features.unscaled())
+        return zip(training_folds, spans, strict=False)
 
     def _lbfgs(self, X: np.ndarray, y: np.ndarray, trained: np.ndarray) -> np.ndarray:
         from sklearn.exceptions import ConvergenceWarning
@@ -99,7 +118,7 @@ def exact_scores(span: Span, labels: np.ndarray, trained: np.ndarray, C: float) 
     scores = np.full(labels.shape, np.nan) if gram is None else quick_solver.fit(C * gram, labels, trained)
     if (left := np.isnan(scores).any(axis=0)).any():
         scores[:, left] = decision_values(span.design(C, trained), labels[:, left], trained[:, None], C)
-    return scores
+    return exact_scores(Span.of(span.rows), labels, trained, C) if span.is_too_coarse(scores) else scores
 
 
 def _exact_held_out(span: Span, labels: np.ndarray, folds: np.ndarray, C: float) -> np.ndarray:
@@ -117,4 +136,4 @@ def _exact_held_out(span: Span, labels: np.ndarray, folds: np.ndarray, C: float)
         if (rows := np.flatnonzero(np.isnan(column))).size:
             left, places = np.unique(folds[rows], return_inverse=True)
             column[rows] = decision_values(design(), y[:, None], folds[:, None] != left, C)[rows, places]
-    return scores
+    return _exact_held_out(Span.of(span.rows), labels, folds, C) if span.is_too_coarse(scores) else scores

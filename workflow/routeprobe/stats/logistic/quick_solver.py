@@ -4,9 +4,12 @@
 noise is the inverse of the loss's curvature there. One fit takes a Cholesky factor for each step. Many fits share one
 ridge regression with a fixed noise, and move their targets until its coefficients equal the logistic residuals, which
 is the condition for the optimum. A step for all of them is one matrix product.
+
+An estimate stops after a few steps in single precision, and gives the length of its last as a guide to its error.
 """
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +19,8 @@ _NEWTON_STEPS = 25
 _NEWTON_TOLERANCE = 2e-5  # On a step's change to any margin. The error after that step is about its square.
 _LOWEST_MARGIN = -12  # Under this, a Newton step is the difference of two huge numbers.
 _SINGLE_TOLERANCE, _DOUBLE_TOLERANCE = 2e-3, 2e-8  # On the length of a shared step. The error can be 20 times that.
+_NEAR_TOLERANCE, _NEAR_SHARE = 1e-3, 0.97  # An estimate stops when this share of its fits takes shorter steps.
+_ERROR_PER_STEP = 3
 _CHUNK = 256
 # These were tuned on real states. They decide the speed, and never the optimum.
 _FEWEST_SHARING, _FEWEST_NUMBERS = 8, 500
@@ -24,25 +29,79 @@ _ROUGH_TARGET, _ROUGH_NOISE, _ROUGH_CURVATURE = 3, 20.0, 0.5
 _SHORTEST, _FIRST_LENGTH, _LONGEST = 0.2, 0.8, 20
 
 
+class Estimated(NamedTuple):
+    """Decision values that may be some way from the optimum's: (rows, labellings)."""
+
+    scores: np.ndarray
+    errors: np.ndarray
+    """A few times the length of the last step of each score's fit. Few scores are further off, but it is no bound."""
+
+
 @np.errstate(all="ignore")
 def fit(kernel: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> np.ndarray:
     """Return every row's decision value under each labelling's probe: (rows, labellings)."""
     across = kernel[trained]
-    own, signs = _with_offset(across.compress(trained, axis=1)), np.ascontiguousarray(2.0 * labels[trained].T - 1)
-    margins, coefficients = np.full(signs.shape, _usual_margin(own)), np.full(signs.shape, np.nan)
-    if len(signs) >= _FEWEST_SHARING:
-        margins, coefficients = _fit_together(own, signs)
-    for place in np.flatnonzero(np.isnan(coefficients[:, 0])):
-        margins[place], coefficients[place] = _newton(own, signs[place], margins[place])
-    scores = coefficients @ across
-    return (scores + (signs * margins - scores[:, trained]).mean(axis=1, keepdims=True)).T
+    own, signs = _with_offset(across.compress(trained, axis=1)), _signs(labels[trained])
+    margins, coefficients = _fit(own, signs)
+    return _scores(across, trained, signs * margins, coefficients)
+
+
+@np.errstate(all="ignore")
+def estimate(kernel: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> Estimated:
+    """Return an estimate of `fit`."""
+    across = kernel[trained]
+    own, signs = _with_offset(across.compress(trained, axis=1)), _signs(labels[trained])
+    margins, coefficients, steps = _fit_together(own, signs, _approach)
+    scores = _scores(across, trained, signs * margins, coefficients)
+    return Estimated(scores, np.broadcast_to(_ERROR_PER_STEP * steps, scores.shape))
 
 
 @np.errstate(all="ignore")
 def leave_one_out(kernel: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return each row's decision value under the probe fitted without it: (rows, labellings)."""
-    kernel = _with_offset(kernel)
-    return np.column_stack([_leave_one_out(kernel, 2.0 * y - 1) for y in labels.T])
+    kernel, signs = _with_offset(kernel), _signs(labels)
+    scores = np.full(signs.shape, np.nan)
+    for own, found, margins, coefficients in zip(signs, scores, *_fit(kernel, signs), strict=True):
+        if np.isnan(margins).any():
+            continue
+        for rows, values, steps, ridge, targets in _leave_one_out(kernel, own, margins, coefficients, _settle):
+            found[rows] = values
+            for place in np.flatnonzero(~(steps < _DOUBLE_TOLERANCE)):
+                row, near = rows[place], targets[place] - targets[place] @ ridge.to_misfits
+                found[row] = own[row] * _newton(kernel, own, own * near, row)[0][row]
+    return scores.T
+
+
+@np.errstate(all="ignore")
+def estimate_leave_one_out(kernel: np.ndarray, labels: np.ndarray) -> Estimated:
+    """Return an estimate of `leave_one_out`."""
+    kernel, signs = _with_offset(kernel), _signs(labels)
+    scores, errors = np.empty((2, *signs.shape))
+    margins, coefficients, _ = _fit_together(kernel, signs, _approach)
+    for place, start in enumerate(zip(signs, margins, coefficients, strict=True)):
+        for rows, values, steps, _, _ in _leave_one_out(kernel, *start, _approach):
+            scores[place, rows], errors[place, rows] = values, steps
+    return Estimated(scores.T, _ERROR_PER_STEP * errors.T)
+
+
+def _signs(labels: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(2.0 * labels.T - 1)
+
+
+def _scores(across: np.ndarray, trained: np.ndarray, fitted: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    scores = coefficients @ across
+    return (scores + (fitted - scores.compress(trained, axis=1)).mean(axis=1, keepdims=True)).T
+
+
+def _fit(kernel: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each labelling's margins and coefficients: (labellings, rows)."""
+    margins, coefficients = np.full(signs.shape, _usual_margin(kernel)), np.empty(signs.shape)
+    steps = np.full(len(signs), np.inf)
+    if len(signs) >= _FEWEST_SHARING:
+        margins, coefficients, steps = _fit_together(kernel, signs, _settle)
+    for place in np.flatnonzero(~(steps < _DOUBLE_TOLERANCE)):
+        margins[place], coefficients[place] = _newton(kernel, signs[place], margins[place])
+    return margins, coefficients
 
 
 def _with_offset(kernel: np.ndarray) -> np.ndarray:
@@ -104,10 +163,6 @@ class _Ridge:
     def to_misfits(self) -> np.ndarray:
         return self.to_coefficients * self.noise
 
-    @cached_property
-    def to_misfits_in_single(self) -> np.ndarray:
-        return self.to_misfits.astype(np.float32)
-
 
 class _Fits(NamedTuple):
     """Arrays of (fits, rows)."""
@@ -123,55 +178,70 @@ class _Fits(NamedTuple):
     def only(self, places: np.ndarray) -> "_Fits":
         return _Fits._make(part if part is None else part.take(places, axis=0) for part in self)
 
-    def in_single(self) -> "_Fits":
-        parts = (part if part is None else part.astype(np.float32) for part in self[:-1])
-        return _Fits._make([*parts, self.left_out])
+
+_Solve = Callable[[_Ridge, Callable[[np.ndarray], _Fits], np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From the fits in the precision of a given `to_misfits`, and their first targets, to the last ones and their steps."""
 
 
-def _fit_together(kernel: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit_together(kernel: np.ndarray, signs: np.ndarray, solve: _Solve) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each labelling's margins and coefficients, and the length of its last step."""
     rough = _ROUGH_TARGET * signs @ _Ridge(kernel, np.full(len(kernel), _ROUGH_NOISE)).to_coefficients
     ridge = _Ridge.for_curvature(kernel, _ROUGH_CURVATURE * np.minimum(np.abs(rough).mean(axis=0), 0.25))
-    fits = _Fits(signs, np.tile(ridge.to_misfits.diagonal(), (len(signs), 1)))
-    targets, is_settled = _settle(ridge, fits, _ROUGH_TARGET * signs + (ridge.noise - _ROUGH_NOISE) * rough)
+
+    def fits(to_misfits: np.ndarray) -> _Fits:
+        return _Fits(signs.astype(to_misfits.dtype), np.tile(to_misfits.diagonal(), (len(signs), 1)))
+
+    start = _ROUGH_TARGET * signs + (ridge.noise - _ROUGH_NOISE) * rough
+    targets, steps = solve(ridge, fits, start.astype(np.float32))
     coefficients = targets @ ridge.to_coefficients
-    margins = signs * (targets - ridge.noise * coefficients)
-    coefficients[~is_settled] = np.nan
-    return margins, coefficients
+    return signs * (targets - ridge.noise * coefficients), coefficients, steps
 
 
-def _leave_one_out(kernel: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    count = len(signs)
-    margins, coefficients = _newton(kernel, signs, np.full(count, _usual_margin(kernel)))
-    if np.isnan(margins).any():
-        return margins
+def _leave_one_out(
+    kernel: np.ndarray, signs: np.ndarray, margins: np.ndarray, coefficients: np.ndarray, solve: _Solve
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, _Ridge, np.ndarray]]:
+    """From the fit on all rows: some rows, their held-out scores, their fits' last steps, the ridge and its targets."""
     ridge = _Ridge.for_curvature(kernel, 1 / (2 + 2 * np.cosh(margins)))
-    misfits, start = ridge.to_misfits, signs * margins + ridge.noise * coefficients
-    scores, diagonal = np.empty(count), misfits.diagonal().copy()
-    for rows in np.array_split(np.arange(count), -(-count // _CHUNK)):
-        own, echoes = (np.arange(len(rows)), rows), misfits[rows] / diagonal[rows, None]
-        columns = ridge.to_coefficients[rows] * ridge.noise[rows, None]
-        fits = _Fits(np.tile(signs, (len(rows), 1)), diagonal - echoes * columns, echoes, rows)
-        fits.signs[own], fits.unfitted[own] = 0, 1
-        targets, is_settled = _settle(ridge, fits, np.tile(start, (len(rows), 1)))
+    start = (signs * margins + ridge.noise * coefficients).astype(np.float32)
+    for rows in np.array_split(np.arange(len(signs)), -(-len(signs) // _CHUNK)):
+        targets, steps = solve(ridge, partial(_without, rows, signs), np.tile(start, (len(rows), 1)))
         # With the target that it fits exactly, a row has no weight, and that target is its decision value.
-        targets[own] -= np.vecdot(targets, columns) / diagonal[rows]
-        scores[rows] = targets[own]
-        for row, rough in zip(rows[~is_settled], targets[~is_settled], strict=True):
-            scores[row] = signs[row] * _newton(kernel, signs, signs * (rough - rough @ misfits), row)[0][row]
-    return scores
+        own = np.arange(len(rows)), rows
+        targets[own] -= np.vecdot(targets, ridge.to_coefficients[rows]) / ridge.to_coefficients[rows, rows]
+        yield rows, targets[own], steps, ridge, targets
 
 
-def _settle(ridge: _Ridge, fits: _Fits, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each fit's targets, and whether they are the optimum's. Only double precision judges that."""
-    noise, single = ridge.noise.astype(np.float32), start.astype(np.float32)
-    rough, _ = _iterate(ridge.to_misfits_in_single, noise, fits.in_single(), single, _SINGLE_TOLERANCE)
-    return _iterate(ridge.to_misfits, ridge.noise, fits, rough.astype(float), _DOUBLE_TOLERANCE)
+def _without(rows: np.ndarray, signs: np.ndarray, to_misfits: np.ndarray) -> _Fits:
+    """The fits that each leave out one of the rows."""
+    diagonal, own = to_misfits.diagonal().copy(), (np.arange(len(rows)), rows)
+    echoes = to_misfits[rows] / diagonal[rows, None]
+    unfitted = diagonal - echoes * to_misfits.take(rows, axis=1).T
+    fits = _Fits(np.tile(signs.astype(to_misfits.dtype), (len(rows), 1)), unfitted, echoes, rows)
+    fits.signs[own], fits.unfitted[own] = 0, 1
+    return fits
+
+
+def _settle(ridge: _Ridge, fits: Callable[[np.ndarray], _Fits], start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Go to the optimum. Only double precision judges that."""
+    single, fewest = ridge.to_misfits.astype(np.float32), _FEWEST_NUMBERS / start.shape[1]
+    near, _ = _iterate(single, ridge.noise.astype(np.float32), fits(single), start, _SINGLE_TOLERANCE, fewest)
+    return _iterate(
+        ridge.to_misfits, ridge.noise, fits(ridge.to_misfits), near.astype(float), _DOUBLE_TOLERANCE, fewest
+    )
+
+
+def _approach(ridge: _Ridge, fits: Callable[[np.ndarray], _Fits], start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Go near the optimum."""
+    single, fewest = ridge.to_misfits.astype(np.float32), (1 - _NEAR_SHARE) * len(start)
+    near, steps = _iterate(single, ridge.noise.astype(np.float32), fits(single), start, _NEAR_TOLERANCE, fewest)
+    return near.astype(float), steps + 1e-6 * np.abs(near).max(axis=1)  # No step shows the rounding of its matrix.
 
 
 def _iterate(
-    to_misfits: np.ndarray, noise: np.ndarray, fits: _Fits, targets: np.ndarray, tolerance: float
+    to_misfits: np.ndarray, noise: np.ndarray, fits: _Fits, targets: np.ndarray, tolerance: float, fewest: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    found, is_settled, active = np.empty_like(targets), np.zeros(len(targets), bool), np.arange(len(targets))
+    """Each fit's targets and the length of its last step, once fewer than `fewest` take steps over the tolerance."""
+    found, last, active = np.empty_like(targets), np.empty(len(targets)), np.arange(len(targets))
     length = np.full(len(targets), _FIRST_LENGTH, targets.dtype)
     previous, earlier = targets, length
     # After about this many steps, a fit's own Cholesky factors would have been the cheaper.
@@ -184,20 +254,20 @@ def _iterate(
             length *= (earlier - shared) / (earlier - 2 * shared + squared)
             length = np.fmin(np.fmax(length, _SHORTEST), _LONGEST)
         is_done = squared < tolerance**2
-        length[is_done] = 0
+        length[is_done] = _FIRST_LENGTH
         targets += step * length[:, None]
         previous, earlier = step, squared
-        if 4 * np.count_nonzero(is_done) >= len(active):
-            found[active[is_done]], is_settled[active[is_done]] = targets[is_done], True
+        if (left := len(active) - np.count_nonzero(is_done)) < fewest:
+            break
+        if 4 * left <= 3 * len(active):
+            found[active[is_done]], last[active[is_done]] = targets[is_done], squared[is_done]
             going = np.flatnonzero(~is_done)
             active, targets, previous, earlier, length = (
                 part.take(going, axis=0) for part in (active, targets, previous, earlier, length)
             )
             fits = fits.only(going)
-            if targets.size < _FEWEST_NUMBERS:
-                break
-    found[active] = targets
-    return found, is_settled
+    found[active], last[active] = targets, earlier
+    return found, np.sqrt(last)
 
 
 def _step(to_misfits: np.ndarray, noise: np.ndarray, fits: _Fits, targets: np.ndarray) -> np.ndarray:
