@@ -32,6 +32,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "decoding": lambda _: engine.decoding(),
     "fair_baseline": lambda _: engine.fair_baseline(),
     "rerun": paper_size.rerun,
+    "demo_disk": paper_size.demo_disk,
     "probe_large": probes.probe_large,
     "probe": probes.probe,
     "plain_loop": extraction.beside_plain_loop,
