@@ -120,7 +120,10 @@ def run_models(config):
 def results_of(config):
     """Fit the probes on the HDF5 files as they are now, and give what the analyses read."""
     kept = KeepGrams, KeepCrossGrams, EvidenceTests, Similarity
-    plan = run_tasks(planned(config), *kept, ProbeLayers, InnerFolds, Permute, Transfer)
+    plan = planned(config)
+    # As in the workflow, a file that is there under its key is current.
+    plan.steps = {path: step for path, step in plan.steps.items() if not (plan.output / path).exists()}
+    run_tasks(plan, *kept, ProbeLayers, InnerFolds, Permute, Transfer)
     study = plan.studies[MAIN]
     return Results(
         plan.output, study.model_copy(update={"variants": {n: s for n, s in plan.studies.items() if n != MAIN}})
