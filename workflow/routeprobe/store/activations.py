@@ -160,11 +160,6 @@ def in_batches(rows: Iterable[Mapping[str, Any]]) -> MeasuredRows:
         yield list(batch), {name: np.array([values[name] for values in batch.values()]) for name in names}
 
 
-def read_row(file: h5py.File, row: int, prefixes: tuple[str, ...]) -> Measurements:
-    """What `read_rows` gives for one claim."""
-    return read_rows(file, [row], prefixes)
-
-
 def read_rows(file: h5py.File, rows: Sequence[int], prefixes: tuple[str, ...]) -> Measurements:
     """These claims' datasets whose names start with one of the prefixes, as a batch for `write_activations`."""
     found, runs = {}, [run for _, run in _runs(rows)]
