@@ -24,7 +24,6 @@ from routeprobe.data.sources.download import Download
 from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.planner import Plan
-from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.evidence_tests import EvidenceTests
 from routeprobe.probe.grams import KeepGrams
 from routeprobe.probe.inner_folds import InnerFolds
@@ -119,7 +118,7 @@ def run_models(config):
 
 def results_of(config):
     """Fit the probes on the HDF5 files as they are now, and give what the analyses read."""
-    kept = KeepGrams, KeepCrossGrams, EvidenceTests, Similarity
+    kept = KeepGrams, EvidenceTests, Similarity
     plan = planned(config)
     # As in the workflow, a file that is there under its key is current.
     plan.steps = {path: step for path, step in plan.steps.items() if not (plan.output / path).exists()}

@@ -183,7 +183,7 @@ def test_an_edit_reruns_exactly_the_extractions_that_it_affects(study, name):
         ("data/charts/draw.py", {"prepare"}, {"extract", "probe"}),
         ("stats/logistic/solver.py", {*FITS, "analyse"}, {"extract"}),
         ("config/poolings.py", {*FITS, "analyse"}, {"extract"}),
-        ("config/settings.py", {"analyse"}, {"extract", "gram", "cross_gram", *FITS}),
+        ("config/settings.py", {"analyse"}, {"extract", "gram", *FITS}),
         ("answers/prose.py", {"analyse"}, {"extract", "probe"}),
         ("report/page.html", {"render"}, {"extract", "probe", "analyse"}),
     ],
