@@ -35,13 +35,13 @@ def test_every_table_and_figure_is_listed():
     assert not [one.name for one in all_outputs() if isinstance(one, Table | Figure) and f"`{one.name}`" not in listed]
 
 
-def test_a_new_table_and_a_new_intervention_are_one_file_each(study):
-    package = study / "workflow/routeprobe"
+def test_a_new_table_and_a_new_intervention_are_one_file_each(checkout):
+    package = checkout / "workflow/routeprobe"
     for block in blocks(ROOT / "docs/development.md", "python")[:2]:
         (package / block.split()[1]).write_text(block)
     settings = package / "config/methods.py"
     settings.write_text(settings.read_text().replace("    knockout:", "    skip_last: bool = False\n    knockout:"))
-    change(study, interventions={"skip_last": True}, formats=["table"], controls={"enabled": False})
-    real_run(study, "my results/tables/prompt_lengths.md", "my results/tables/skip_last.csv")
-    assert pd.read_csv(study / "my results/tables/prompt_lengths.csv")["longest"].item() > 100
-    assert 0 <= pd.read_csv(study / "my results/tables/skip_last.csv")["auroc"].item() <= 1
+    change(checkout, interventions={"skip_last": True}, formats=["table"], controls={"enabled": False})
+    real_run(checkout, "my results/tables/prompt_lengths.md", "my results/tables/skip_last.csv")
+    assert pd.read_csv(checkout / "my results/tables/prompt_lengths.csv")["longest"].item() > 100
+    assert 0 <= pd.read_csv(checkout / "my results/tables/skip_last.csv")["auroc"].item() <= 1
