@@ -8,7 +8,6 @@ import pytest
 
 from routeprobe.config.settings import ProbeSettings
 from routeprobe.core import code
-from routeprobe.probe.cross_grams import KeepCrossGrams
 from routeprobe.probe.grams import KeepGrams
 from routeprobe.probe.layers import ProbeLayers
 from routeprobe.report.publish import Publish
@@ -97,13 +96,13 @@ def test_modules_that_are_found_by_being_there_count_for_those_who_look(package,
         ("answers/prose.py", set()),
         ("__init__.py", set()),
         ("stats/logistic/solver.py", {ProbeLayers}),
-        ("stats/__init__.py", {KeepGrams, KeepCrossGrams, ProbeLayers}),
-        ("stats/logistic/features.py", {KeepGrams, KeepCrossGrams, ProbeLayers}),
+        ("stats/__init__.py", {KeepGrams, ProbeLayers}),
+        ("stats/logistic/features.py", {KeepGrams, ProbeLayers}),
     ],
 )
 def test_an_edit_reaches_the_gram_matrices_only_if_it_can_change_them(package, module, changed):
     shutil.copytree(inspect.getfile(code).removesuffix("core/code.py"), package)
-    before = {task: code.code_digest(task.__module__) for task in (KeepGrams, KeepCrossGrams, ProbeLayers)}
+    before = {task: code.code_digest(task.__module__) for task in (KeepGrams, ProbeLayers)}
     (package / module).write_text((package / module).read_text() + "EDITED = True\n")
     forget()
     assert {task for task, digest in before.items() if code.code_digest(task.__module__) != digest} == changed
