@@ -21,7 +21,6 @@ LEASE = ".lease"
 # A `key` is a hash of all that the file depends on, so a file in the store is current if it is whole.
 STORE = "store"
 GRAMS = STORE + "/gram/{model}/{condition}-{key}.zip"
-CROSS_GRAMS = STORE + "/cross_gram/{model}-{key}.zip"
 EVIDENCE_TESTS = STORE + "/evidence_test/{model}-{key}.npz"
 SIMILARITY = STORE + "/similarity/{model}-{key}.npz"
 PROBES = STORE + "/probe/{model}/{condition}/{block}-{key}.npz"
