@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from routeprobe.model.tokens import PromptEncoder
 
 # What the other work costs, in the time that this machine takes to draw a chart. From a profile of `small_study`.
-_SNAKEMAKE, _JOB, _IMPORTING_TORCH, _SECTION, _ROW = 80, 1.5, 65, 12, 0.05
-_PROBES, _PERMUTATION, _GRAMS_PER_WIDTH = 1.5, 0.01, 0.003
+_SNAKEMAKE, _JOB, _IMPORTING_TORCH, _SECTION, _ROW = 65, 0.6, 50, 13, 0.02
+_PROBES, _PERMUTATION, _GRAMS_PER_WIDTH = 1, 0.01, 0.003
 """For one layer under one condition, at `_USUAL_CLAIMS`."""
 _USUAL_CLAIMS, _MOST_SIDE_BY_SIDE = 160, 4
 
