@@ -13,7 +13,7 @@ from routeprobe.core.errors import counted
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
 from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.planner import Plan
-from routeprobe.probe.limits import is_worth_keeping
+from routeprobe.probe.limits import kept_bytes
 from routeprobe.store.runs import Run
 from routeprobe.tuning.job import Tune
 
@@ -124,10 +124,9 @@ def _gram_bytes(run: Run, work: Workload) -> int:
     controls, claims = run.settings.controls, len(work.lengths or []) or _PAIRED_CLAIMS
     triangles = 1 + (math.comb(controls.folds + 1, 2) if controls.enabled else 0)
     has_probe_jobs = not (run.intervention or run.condition.shape or run.settings.asks_questions)
-    if not (has_probe_jobs and is_worth_keeping(claims, triangles)):
-        return 0
-    poolings = len(POOLINGS if run.condition.image else PAPER_POOLINGS)
-    return 4 * claims * (claims + 1) * triangles * poolings * len(run.settings.probed_layers(run.model))
+    # The poolings that only an image brings are kept in part, and take about half of one of the paper's.
+    size = kept_bytes(claims, work.width, triangles) * (len(PAPER_POOLINGS) + bool(run.condition.image) / 2)
+    return round(size * len(run.settings.probed_layers(run.model))) if has_probe_jobs else 0
 
 
 def _size(count: int) -> str:
