@@ -20,7 +20,7 @@ from routeprobe.store.keyed import Members, Source
 
 _UNSCALED = "unscaled"
 # How finely a matrix is kept, as `pack` takes it. The inner folds' scores are only ranked, to choose a layer.
-_FOR_SCORES, _FOR_RANKS = 1.5e-8, 5e-7
+_FOR_SCORES, _FOR_RANKS = 6e-9, 5e-7
 
 
 class KeepGrams(Task):

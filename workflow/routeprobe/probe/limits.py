@@ -24,8 +24,3 @@ def kept_bytes(claim_count: int, width: int, matrices: int) -> int:
     """Return about what so many Gram matrices of one pooling at one layer take, or 0 where they are not kept."""
     size = _BYTES_PER_PRODUCT * claim_count * (claim_count + 1) // 2 * matrices
     return size if width >= max(MIN_KEPT_WIDTH, claim_count) and size <= MAX_KEPT_BYTES else 0
-
-
-def is_worth_keeping(claim_count: int, triangles: int) -> bool:
-    """Return whether so many Gram matrices of wide states are small enough."""
-    return bool(kept_bytes(claim_count, max(claim_count, MIN_KEPT_WIDTH), triangles))
