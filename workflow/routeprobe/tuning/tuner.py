@@ -63,7 +63,7 @@ class Tuner:
         if not tuning.condition.image:
             return [DECODER] if named is None or DECODER in named else []
         if named or not self._can_gain:
-            return list(named or [DECODER])
+            return list(named) if named else [DECODER]
         # It is kept, so that a resumed job neither asks again nor could get another answer.
         if not (path := tuning.folder / "lost_in.txt").exists():
             write_text(path, str(lost_in(tuning, self._reader, self._placement)))
