@@ -16,9 +16,9 @@ from routeprobe.results.errors import explanations
 from routeprobe.results.questions import QuestionResults
 from routeprobe.trials.job import MeasureAndTry
 
-SEED = 0
-JOBS = (7, 1, 1, 6, 1)
-"""In the first run and after each round of edits. Both studies have five conditions, so more jobs split some."""
+SEED = 1
+JOBS = (2, 3, 1, 2, 3)
+"""The number of shards in the first run, and after each round of edits."""
 
 
 def table(oak, elm):
