@@ -126,7 +126,7 @@ def _glance(
 ) -> tuple[str, dict[str, Workload]] | None:
     """The model's type and its runs' sizes, or None if its files leave a doubt."""
     if is_hub_name(entry.checkpoint):
-        from huggingface_hub.utils import disable_progress_bars
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         disable_progress_bars()
     try:

@@ -35,7 +35,7 @@ class _Work(Enum):
 
 
 class _Lap(NamedTuple):
-    count: int
+    size: int
     """Of prompts that were prepared, of tokens that were read, or of rows that took a step."""
     seconds: float
 
@@ -101,7 +101,7 @@ class Pace:
             claim = [kind for kind, _ in prompt.parts].index("claim")
             before, rest = prompt.parts[:claim], sum(self._count(text) for _, text in prompt.parts[claim:])
             growth = self._enlarging.get(scale, 1) if prompt.images else 1
-            opening = self._around + self._count(prompt.system) + sum(self._count(text) for _, text in before)
+            opening: float = self._around + self._count(prompt.system) + sum(self._count(text) for _, text in before)
             opening += growth * len(prompt.images) * fmean(self._image_tokens or [0])
             openings[prompt.system, prompt.images, scale, before] = opening
             rests, longest = rests + rest, max(longest, opening + rest + limit)
@@ -116,22 +116,22 @@ class Pace:
         slots = min(placement.batch_size, len(steps), CACHED_PER_NEW_TOKEN * placement.batch_tokens // capacity)
         rows = max(1, _SHARE_OF_SLOTS_FILLED * slots)
         # A GPU's step waits for the weights, whatever the rows. A CPU's lies between that and a cost for each row.
-        seconds = self._step.seconds * (1 if placement.gpus else (rows / self._step.count) ** 0.5)
+        seconds = self._step.seconds * (1 if placement.gpus else (rows / self._step.size) ** 0.5)
         return float(max(max(steps), sum(steps) / rows) * seconds)
 
     @property
     def _step(self) -> _Lap:
         """A mean step. Where the pilot took none, its shortest pass stands for one."""
         laps = self._laps[_Work.STEPPING] or [_Lap(1, min(lap.seconds for lap in self._laps[_Work.READING]))]
-        return _Lap(round(fmean(lap.count for lap in laps)), fmean(lap.seconds for lap in laps))
+        return _Lap(round(fmean(lap.size for lap in laps)), fmean(lap.seconds for lap in laps))
 
     @property
     def _per_image(self) -> float:
         """The median, as the first image also sets the encoder's kernels up."""
-        return median_low([lap.seconds / lap.count for lap in self._laps[_Work.ENCODING]] or [0])
+        return median_low([lap.seconds / lap.size for lap in self._laps[_Work.ENCODING]] or [0])
 
     def _per(self, work: _Work) -> float:
-        return sum(lap.seconds for lap in self._laps[work]) / sum(lap.count for lap in self._laps[work])
+        return sum(lap.seconds for lap in self._laps[work]) / sum(lap.size for lap in self._laps[work])
 
     def _begin(self, work: _Work | None, count: int) -> None:
         for gpu in range(self.placement.gpus):

@@ -48,9 +48,10 @@ class Plan:
         self.settings, self.output = settings, Path(settings.output)
         self._as_given, source = with_variants(settings), source_path(settings)
         variants = {name: with_layers(one) for name, one in self._as_given.items()}
-        self.dataset, images = load_source(settings) if source is None or source.exists() else (None, None)
+        loaded = load_source(settings) if source is None or source.exists() else None
+        self.dataset = loaded[0] if loaded else None
         """None where the data is not on this machine."""
-        self.images = images if is_for_check else None
+        self.images = loaded[1] if loaded and is_for_check else None
         self._known = self.dataset or prepared_dataset(self.output)
         if settings.asks_questions and self._known is None:
             raise InputError(

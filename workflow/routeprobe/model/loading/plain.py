@@ -151,7 +151,7 @@ class PlainCheckpoint:
         require("image_processor_type" in saved, "it may have no image processor")
         options = {*saved, *(("min_pixels", "max_pixels") if "merge_size" in saved else ())}
         require(entry.image.keys() <= options, "its processor may lack an `image` option")
-        self._processor = saved | entry.image
+        self._processor: dict[str, Any] = saved | entry.image
         own = folder / "chat_template.jinja"
         self.chat_template: str = read_text(own) if own.exists() else saved["chat_template"]
         require(self._template, "it has no chat template")
