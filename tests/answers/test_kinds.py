@@ -27,7 +27,7 @@ def test_the_docs_new_kind_of_answer_runs_a_study(tmp_path):
     config["answers"] = {"kind": "percent", "threshold": 80, "supported": "Supported"}
     config |= {"generation": {"max_new_tokens": 2}, "controls": {"enabled": False, "bootstrap": 100}}
     subprocess.run(
-        [sys.executable, "-c", f"import helpers; helpers.run_study({config!r})"],
+        [sys.executable, "-c", f"import helpers\nwith helpers.blank_figures(): helpers.run_study({config!r})"],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": os.pathsep.join([str(workflow), str(ROOT / "tests")])},
         check=True,
