@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from routeprobe.stats.bootstrap import Bootstrap
 from routeprobe.stats.shares import Shares
 
 
@@ -18,6 +19,16 @@ def test_it_is_the_exact_interval_of_the_groups_where_each_groups_answers_agree(
     groups = np.repeat(np.arange(count), copies)
     exact = binomtest(hits, count).proportion_ci()
     assert interval(groups, groups < hits) == pytest.approx(tuple(exact), abs=0.015)
+
+
+@pytest.mark.parametrize("hits", [0, 12])
+def test_claims_that_are_all_right_or_all_wrong_get_the_exact_interval_of_their_groups(hits):
+    labels = np.tile([0, 1], 24)
+    bootstrap = Bootstrap(labels, np.repeat(np.arange(12), 4), 200, 0)
+    said = labels if hits else 1 - labels
+    for estimate in (bootstrap.accuracy(said), bootstrap.macro_f1(said), bootstrap.auroc(said)):
+        columns = estimate.columns("x")
+        assert (columns["x_low"], columns["x_high"]) == pytest.approx(tuple(binomtest(hits, 12).proportion_ci()))
 
 
 def test_it_narrows_where_a_groups_answers_are_independent():

@@ -29,7 +29,7 @@ AFTER_REASONING = (
     "The stages 'computed', 'routed' and 'preferred' use the token before the answer, after the model's own reasoning."
 )
 _NEXT_AFTER_REASONING = "read the reasoning, and compare with a variant in which generation.thinking is false."
-_REPAIR = " Set interventions.repair to true to try the repairs that need no training."
+_REPAIR = " The setting interventions.repair tries the repairs that need no training."
 _NEXT = {
     "seen": "try a larger image size, a chart with fewer values, or another image encoder.",
     "computed": "ask the model to write out the values before it answers, or give it the table as text.",

@@ -75,9 +75,16 @@ class Estimate:
         """Return the effect that a one-sided test at this level finds four times in five."""
         return float((stdtrit(self.groups - 1, 1 - level) + stdtrit(self.groups - 1, 0.8)) * self.error)
 
-    def columns(self, name: str) -> dict[str, float]:
-        """Return a table's columns `<name>`, `<name>_low` and `<name>_high`."""
+    def columns(self, name: str, is_unanimous: bool = False) -> dict[str, float]:
+        """Return a table's columns `<name>`, `<name>_low` and `<name>_high`.
+
+        Where all answers agree, as they must for a share of 0 or 1, resampling shows no spread. The interval is then
+        Clopper and Pearson's bound on the groups that could differ.
+        """
         low, high = self.interval
+        if low == high and (is_unanimous or self.value in self.bounds):
+            unseen = 1 - 0.025 ** (1 / self.groups)
+            low, high = (self.value + unseen * (bound - self.value) for bound in self.bounds)
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
 

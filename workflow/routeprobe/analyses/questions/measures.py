@@ -52,13 +52,7 @@ def accuracies(results: QuestionResults, answers: Answers, chosen: np.ndarray | 
 
 def with_interval(name: str, estimate: Estimate, values: np.ndarray) -> Row:
     """Return the columns of the mean of `values`, (answers,), with an interval that never has zero width."""
-    columns = estimate.columns(name)
-    if not estimate.not_made and values.min() == values.max():
-        # Every resample is then the same. This is Clopper and Pearson's bound on the groups that could differ.
-        unseen = 1 - 0.025 ** (1 / estimate.groups)
-        for end, bound in zip(("low", "high"), estimate.bounds, strict=True):
-            columns[f"{name}_{end}"] = estimate.value + unseen * (bound - estimate.value)
-    return columns
+    return estimate.columns(name, is_unanimous=values.min() == values.max())
 
 
 class Pairing(NamedTuple):
