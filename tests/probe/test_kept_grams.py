@@ -72,7 +72,9 @@ def converged(C):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"C": 1e5}, {"folds": 4}, {"folds": 4, "standardize": True}], ids=lambda changes: str(changes)
+    "changes",
+    [{}, {"C": 10}, {"C": 1e5}, {"folds": 4}, {"folds": 4, "standardize": True}],
+    ids=lambda changes: str(changes),
 )
 def test_a_new_c_gives_the_numbers_of_a_narrow_model_that_keeps_nothing(config, changes):
     plan = planned(with_probe(config, **{"C": 0.05} | changes))

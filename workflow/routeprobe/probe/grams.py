@@ -20,7 +20,9 @@ from routeprobe.store.keyed import Members, Source
 
 _UNSCALED = "unscaled"
 # How finely a matrix is kept, as `pack` takes it. The inner folds' scores are only ranked, to choose a layer.
-_FOR_SCORES, _FOR_RANKS = 6e-9, 5e-7
+_FOR_SCORES, _FOR_RANKS = 1e-8, 5e-7
+# A claim that can't be fitted weighs as much as C, and so does the rounding of its row.
+_LARGEST_C = 10
 
 
 class KeepGrams(Task):
@@ -42,7 +44,8 @@ class KeepGrams(Task):
     def _members(self, claims: ClaimsView) -> Iterator[tuple[str, bytes]]:
         folds, poolings = self.split.assign(claims) if self.split else None, distinct_poolings(claims)
         outer, inner = ([], []) if folds is None else (outer_training_folds(folds), inner_training_folds(folds))
-        if not kept_bytes(*claims.states(poolings[0], self.layers[0]).shape, 1 + len(outer) + len(inner)):
+        width = claims.states(poolings[0], self.layers[0]).shape[1]
+        if not kept_bytes(len(claims.labels), width, 1 + len(outer) + len(inner)):
             return
         for pooling, layer in product(poolings, self.layers):
             features = Features(partial(claims.states, pooling, layer))
@@ -53,16 +56,16 @@ class KeepGrams(Task):
                 wanted += [(_name(one), one, _FOR_RANKS) for one in inner]
             spans = [features.unscaled(), *features.scaled([trained for _, trained, _ in wanted[1:]])]
             for (name, trained, share), span in zip(wanted, spans, strict=True):
-                if span.gram is not None and (packed := pack(span.gram, trained, copies, share)):
-                    yield f"{pooling}/{layer}/{name}", packed
+                if span.gram is not None:
+                    yield f"{pooling}/{layer}/{name}", pack(span.gram, trained, copies, share)
 
 
 class KeptGrams:
-    """The Gram matrices that `KeepGrams` stored."""
+    """The Gram matrices that `KeepGrams` stored, for probes with this C."""
 
-    def __init__(self, path: Path, claims: ClaimsView) -> None:
+    def __init__(self, path: Path, claims: ClaimsView, C: float) -> None:
         self._members, self._claims = Members(path), claims
-        self.is_empty = not self._members.names
+        self.is_empty = not self._members.names or C > _LARGEST_C
 
     def features(self, pooling: str, layer: int) -> Features:
         """Return one layer's features, which go back to the states for whatever was not kept."""
@@ -70,7 +73,7 @@ class KeptGrams:
         return _KeptFeatures(read, lambda name: self._gram(f"{pooling}/{layer}/{name}"))
 
     def _gram(self, name: str) -> np.ndarray | None:
-        return unpack(self._members[name]) if name in self._members.names else None
+        return unpack(self._members[name]) if name in self._members.names and not self.is_empty else None
 
 
 class _KeptFeatures(Features):

@@ -30,7 +30,7 @@ class InnerFolds(Task):
             claims = source.open(self.output)
             if (folds := self.controls.split.assign(claims)) is None:
                 continue
-            kept, labels = KeptGrams(self.output / self.grams[name], claims), claims.labels[:, None]
+            kept, labels = KeptGrams(self.output / self.grams[name], claims, probe.C), claims.labels[:, None]
             with fitting(claims):
                 for pooling in distinct_poolings(claims):
                     by_layer = [inner_aurocs(probe, kept.features(pooling, n), labels, folds) for n in self.layers]

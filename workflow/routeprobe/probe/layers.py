@@ -38,7 +38,7 @@ class ProbeLayers(Task):
         }
         if self.is_controlled and (outer_folds := self.controls.split.assign(claims)) is not None:
             protocols["controlled"] = (True, outer_folds)
-        kept = KeptGrams(self.output / self.grams, claims)
+        kept = KeptGrams(self.output / self.grams, claims, self.probe.C)
         results: dict[str, list[ArrayLike]] = defaultdict(list)
         with fitting(claims):
             for layer in self.layers:

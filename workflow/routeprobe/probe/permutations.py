@@ -43,7 +43,7 @@ class Permute(Task):
         labellings, few = np.column_stack([claims.labels, shuffles]), shuffles[:, : self.paper_shuffles]
         folds, outer_folds = paper_folds(claims.labels, self.probe.folds, seed), self.controls.split.assign(claims)
         paper, controlled = Probe(self.probe.C, self.probe.standardize), Probe(self.probe.C, True)
-        kept, results = KeptGrams(self.output / self.grams, claims), {}
+        kept, results = KeptGrams(self.output / self.grams, claims, self.probe.C), {}
         is_tested, is_scored = (not why(claims.labels, claims.groups) for why in (why_no_test, why_no_shuffled_score))
         with fitting(claims):
             for pooling in PAPER_POOLINGS:

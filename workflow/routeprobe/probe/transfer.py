@@ -29,7 +29,8 @@ class Transfer(Task):
 
     def run(self, target: Path) -> None:
         files, results = [source.open(self.output) for source in self.sources], {}
-        kept = [KeptGrams(self.output / path, file) for path, file in zip(self.grams, files, strict=True)]
+        paths = [self.output / path for path in self.grams]
+        kept = [KeptGrams(path, file, self.controls.C) for path, file in zip(paths, files, strict=True)]
 
         def scores(pooling: str, layer: int, folds: np.ndarray) -> np.ndarray:
             formats = [one.features(pooling, layer) for one in kept]

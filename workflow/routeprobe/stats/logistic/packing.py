@@ -2,7 +2,8 @@
 
 What is stored is a Cholesky factor, whose rows serve as features. It has a row for each distinct state, and a column
 for each that is trained on. It is rounded to a fixed share of its weakest direction. The weights can be no larger than
-that direction allows, so whatever C is, a score moves by about that share of the probe's margins.
+that direction allows, so a score moves by about that share of the probe's margins. Where the training rows
+almost depend on each other, the matrix's lower triangle is stored as it is, with no unit of rounding.
 """
 
 import struct
@@ -14,6 +15,7 @@ from scipy.linalg import lapack
 from scipy.linalg.blas import dtrsm
 
 _HEADER = struct.Struct("<dHH")  # The unit of rounding, the rows, and the factor's columns.
+_WEAKEST = 1e-11  # A weaker direction, as a share of the trace, is near the rounding of the matrix itself.
 _DIGITS = 8
 _MIDDLE = np.uint64(0x8080808080808080)
 
@@ -24,19 +26,17 @@ def first_copies(X: np.ndarray) -> np.ndarray:
     return np.array([seen.setdefault(row.tobytes(), place) for place, row in enumerate(X)])
 
 
-def pack(gram: np.ndarray, trained: np.ndarray, copies: np.ndarray, share: float) -> bytes | None:
-    """Return the bytes for `unpack`, or None where the matrix can't be factored. `copies` is from `first_copies`."""
+def pack(gram: np.ndarray, trained: np.ndarray, copies: np.ndarray, share: float) -> bytes:
+    """Return the bytes for `unpack`. `copies` is from `first_copies`."""
     if not (trace := gram.trace()):
         return _HEADER.pack(0, len(gram), 0)
     columns = np.unique(copies[trained])
     order = np.concatenate([columns, np.setdiff1d(copies, columns)])
     # A free intercept absorbs a constant, and this one fills the direction that centring emptied.
     products = gram[np.ix_(columns, order)] + trace / gram.size
-    # A ridge as small as the matrix's own rounding gives a factor to rows that depend on each other.
-    products[np.diag_indices(len(columns))] += np.finfo(float).eps * trace
     square, has_failed = lapack.dpotrf(products[:, : len(columns)], lower=True)
-    if has_failed:
-        return None
+    if has_failed or square.diagonal().min() ** 2 < _WEAKEST * trace:
+        return _HEADER.pack(0, len(gram), len(gram)) + gram[_lower(*gram.shape)].tobytes()
     factor = dtrsm(1.0, square, products, lower=True).T
     unit = max(share / np.linalg.norm(lapack.dtrtri(square, lower=True)[0]), np.abs(factor).max() * 2.0**-60)
     places = np.empty(len(gram), "<u2")
@@ -50,6 +50,10 @@ def unpack(packed: bytes) -> np.ndarray:
     unit, rows, columns = _HEADER.unpack_from(packed)
     if not columns:
         return np.zeros((rows, rows))
+    if not unit:
+        gram = np.zeros((rows, rows))
+        gram[_lower(rows, rows)] = gram.T[_lower(rows, rows)] = np.frombuffer(packed, offset=_HEADER.size)
+        return gram
     places = np.frombuffer(packed, "<u2", rows, _HEADER.size)
     factor = np.zeros((int(places.max()) + 1, columns))
     lower = _lower(*factor.shape)
