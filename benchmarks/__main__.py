@@ -19,6 +19,7 @@ from benchmarks import (
     served,
     shards,
     small_study,
+    suite,
 )
 from benchmarks.harness import Bench
 
@@ -49,6 +50,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "served": served.served,
     "small_study": small_study.small_study,
     "check": small_study.check,
+    "tests": suite.tests,
 }
 
 
