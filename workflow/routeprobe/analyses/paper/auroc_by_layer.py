@@ -57,7 +57,7 @@ def draw_heatmap(results: Results) -> Canvas:
             vmax=100,
             xticklabels=1 + part["layer"].nunique() // 35,
             yticklabels=True,
-            cbar_kws={"label": "Corrected AUROC (%)", "pad": 0.02},
+            cbar_kws={"label": "Corrected\nAUROC (%)", "pad": 0.02},
             ax=axes,
         )
         axes.set(title=model, ylabel="", xlabel=f"Layer ({FLIP_MARK} flipped)" if part["flipped"].any() else "Layer")
