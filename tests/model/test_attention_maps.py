@@ -99,14 +99,15 @@ def test_the_tokens_that_a_spot_changes_are_mapped_onto_it(family, tiny, tmp_pat
     reader = open_reader(tiny(family), tmp_path)
     keep_patches_apart(reader.model)
     for size, spot in [((160, 240), (0.1, 0.77)), ((250, 150), (0.6, 0.15))]:
+        blank, painted = f"blank-{size[0]}.png", f"painted-{size[0]}.png"  # As in a study, a name means one image.
         pixels = np.random.default_rng(0).integers(0, 100, (*size, 3), dtype=np.uint8)
-        Image.fromarray(pixels).save(tmp_path / "blank.png")
+        Image.fromarray(pixels).save(tmp_path / blank)
         y, x = (int(share * side) for share, side in zip(spot, size, strict=True))
         pixels[y - 2 : y + 2, x - 2 : x + 2] = 255
-        Image.fromarray(pixels).save(tmp_path / "painted.png")
-        encoded = reader.encoder.encode(make_prompt("A", "painted.png"))
+        Image.fromarray(pixels).save(tmp_path / painted)
+        encoded = reader.encoder.encode(make_prompt("A", painted))
         is_image = encoded.inputs["input_ids"][0] == reader.encoder.image_token_id
-        change = (embeddings(reader, "painted.png") - embeddings(reader, "blank.png"))[is_image].norm(dim=1)
+        change = (embeddings(reader, painted) - embeddings(reader, blank))[is_image].norm(dim=1)
         views = reader.family.views(reader.encoder, encoded, len(change))
         assert sorted(token for view in views for token in view.tokens.flatten().tolist()) == list(range(len(change)))
         for view in views[:2]:  # A third holds OneVision's markers, which have no pixels.
