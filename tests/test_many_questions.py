@@ -108,7 +108,7 @@ def test_rows_come_back_as_they_were_written_in_any_order(tmp_path):
 def test_neighbouring_rows_are_written_together_and_one_long_text_widens_only_its_batch(tmp_path, monkeypatch):
     writes = calls_of(monkeypatch, h5py.Dataset, "__setitem__")
     peak = peak_bytes(written, tmp_path / "file.h5", 640, lambda row: {"response": "x" * (10_000 if row == 5 else 1)})
-    assert len(writes) == 6 * 20
+    assert len(writes) == 6  # One for each dataset.
     assert peak < 640 * 10_000
 
 
