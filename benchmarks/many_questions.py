@@ -181,8 +181,14 @@ def _browse(output: Path, questions: dict[str, Question]) -> Cost:
     with chromium.launched() as launched, chromium.new_page(launched) as page:
         page.set_default_timeout(300_000)
         cpu = wait_after(page, lambda: page.goto((output / "report.html").as_uri())).cpu
-        cpu += wait_after(page, page.locator("a[href$='cause=misread']").first.click).cpu
-        require(page.inner_text("#count") == f"{misread} of {len(questions)} questions", "the browser lacks answers")
+
+        def follow_link() -> None:
+            page.locator("a[href$='cause=misread']").first.click()
+            page.wait_for_selector("#count:has-text(' of ')")  # A large page is still being read after the click.
+
+        cpu += wait_after(page, follow_link).cpu
+        count = page.inner_text("#count")
+        require(count == f"{misread} of {len(questions)} questions", f"the browser has {count!r}, and not {misread}")
         cpu += wait_after(page, lambda: page.fill("#search", "no such words")).cpu
         cpu += wait_after(page, lambda: page.goto(f"{address_of(output)}#question={[*questions][-1]}")).cpu
         require([*questions.values()][-1].text in page.inner_text("#content"), "the last question is not shown")
