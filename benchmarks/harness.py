@@ -60,9 +60,12 @@ def with_peak_gb(work: Callable[..., Result], *arguments: Any) -> tuple[Result, 
 
 
 def _then_peak_gb(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
-    result = work(*arguments)
-    # getrusage would also count the parent's peak.
-    return result, int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+    return work(*arguments), peak_gb("self")
+
+
+def peak_gb(process: int | str) -> float:
+    """The peak resident memory of a process, by its id or as `self`. getrusage would also count its parent's."""
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[0]) * 1024 / 1e9
 
 
 def require(is_true: bool, what: str) -> None:

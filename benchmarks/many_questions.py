@@ -2,7 +2,6 @@
 
 import io
 import multiprocessing
-import re
 import resource
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +14,7 @@ from tests import chromium
 from tests.browsing import address_of
 
 from benchmarks.browser_answers import wait_after
-from benchmarks.harness import Bench, planned, require, snakemake, timed
+from benchmarks.harness import Bench, peak_gb, planned, require, snakemake, timed
 from benchmarks.scripted_questions import Question, ScriptedModel, generated, write_split
 from routeprobe.commands.explain import explain
 from routeprobe.core.garbage import collect_rarely
@@ -112,11 +111,7 @@ def _measured(folder: Path, work: Callable[..., Any], *arguments: Any) -> tuple[
     with chdir(folder), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         result, seconds = timed(work, *arguments)
     children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
-    return result, Cost(seconds.cpu, max(_peak_gigabytes("self"), children))
-
-
-def _peak_gigabytes(process: int | str) -> float:
-    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[0]) * 1024 / 1e9
+    return result, Cost(seconds.cpu, max(peak_gb("self"), children))
 
 
 def _of_kind(steps: _Steps, kind: type) -> _Steps:
@@ -193,4 +188,4 @@ def _browse(output: Path, questions: dict[str, Question]) -> Cost:
         cpu += wait_after(page, lambda: page.goto(f"{address_of(output)}#question={[*questions][-1]}")).cpu
         require([*questions.values()][-1].text in page.inner_text("#content"), "the last question is not shown")
         processes = launched.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
-        return Cost(cpu, max(_peak_gigabytes(process["id"]) for process in processes))
+        return Cost(cpu, max(peak_gb(process["id"]) for process in processes))
