@@ -13,6 +13,7 @@ from routeprobe.data.records import Dataset
 from routeprobe.data.sets.cutting import table_values
 from routeprobe.store.activations import MeasuredRows, in_batches
 from routeprobe.store.merged_adapters import UNMERGED
+from routeprobe.store.responses import NOT_GENERATED
 from routeprobe.store.runs import METHOD_VERSION, Run
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def descriptions(
         if has_sets and run.condition.generates:
             values["table_values"] = json.dumps(table_values(claim.table) if claim.table.rows else None)
         if not run.intervention:
-            values |= {"response": "", "stop_reason": "not generated", "tokens/generated": 0}
+            values |= {"response": "", "stop_reason": NOT_GENERATED, "tokens/generated": 0}
         yield values
 
 

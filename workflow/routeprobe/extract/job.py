@@ -46,12 +46,10 @@ from routeprobe.store.activations import (
 )
 from routeprobe.store.image_states import IMAGE_STATES, as_datasets
 from routeprobe.store.made_with import MADE_WITH, whole_file_record
-from routeprobe.store.responses import FOLLOW_UP_MARGIN, answers, unparsed_warning
+from routeprobe.store.responses import FOLLOW_UP_MARGIN, NOT_GENERATED, answers, unparsed_warning
 from routeprobe.store.runs import FOLLOW_UP, Fingerprint, Run, deciding_parts, planned_dataset
 from routeprobe.store.saved_work import Batches, find_saved
 from routeprobe.store.shards import Begun, Unfinished, shard_of_rows
-
-_UNANSWERED = "not generated"
 
 
 def open_encoder(run: Run, checkpoint: Checkpoint, images: Path) -> PromptEncoder:
@@ -234,13 +232,13 @@ class _Work:
         self._adopt_earlier_batches(made)
         batches.remove_damaged()
         known, stops = self._known(self._parts), batches.column("stop_reason")
-        known.pass_over_responses(row for row, stop in stops.items() if stop != _UNANSWERED)
+        known.pass_over_responses(row for row, stop in stops.items() if stop != NOT_GENERATED)
 
         unanswered = set(range(len(self._prompts))) - known.responses.keys() if run.generation else set()
         needed = unanswered | (set(range(len(self._prompts))) - (known.states.keys() - known.reasonings.keys()))
         to_answer, to_read = sorted(unanswered.intersection(rows)), sorted(needed.intersection(rows) - unanswered)
         # These were only read, as a file held their responses, and that file has since been deleted.
-        if outdated := {row for row in to_answer if stops.get(row) == _UNANSWERED}:
+        if outdated := {row for row in to_answer if stops.get(row) == NOT_GENERATED}:
             batches.discard(outdated)
             stops = batches.column("stop_reason")
         done = stops.keys() & {*to_answer, *to_read}

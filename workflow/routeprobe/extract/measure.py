@@ -20,6 +20,7 @@ from routeprobe.model.reader import Reader
 from routeprobe.model.tokens import Encoded
 from routeprobe.store import thinking
 from routeprobe.store.activations import MeasuredRows, Measurements
+from routeprobe.store.responses import NOT_GENERATED
 
 _MUST_BE_FINITE = ("hidden/", "margin", thinking.MARGIN)
 _MOST_ADMITTED = 16
@@ -114,7 +115,7 @@ def _run(
         if decoder:
             yield answered(decoder.start(rows, batch, logits))
         else:
-            yield answered(Response(row, "", stop_reason="not generated") for row in rows)
+            yield answered(Response(row, "", stop_reason=NOT_GENERATED) for row in rows)
     while decoder and decoder.running:
         yield answered(decoder.advance())
 

@@ -11,6 +11,8 @@ from routeprobe.core.errors import quoted
 from routeprobe.store.activations import ClaimsView
 
 MANY_UNPARSED = 0.2
+NOT_GENERATED = "not generated"
+"""The `stop_reason` of a row that was read, and not answered."""
 FOLLOW_UP_MARGIN = "follow_up_margin"
 """The dataset with the margin of the final answer that the model was asked for. NaN where it was not asked."""
 
