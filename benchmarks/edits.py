@@ -18,7 +18,7 @@ from tests import tiny_models
 from benchmarks.harness import Bench, Records, Seconds, claim_records, planned, require, timed
 from routeprobe.core.task import Task
 from routeprobe.data.prepare import Prepare
-from routeprobe.extract import job
+from routeprobe.extract import extraction, job
 from routeprobe.extract.tasks import Fetch, Link, Measure
 from routeprobe.plan.output_folder import keep_model_files
 from routeprobe.store.activations import open_activations, read_rows
@@ -107,7 +107,7 @@ def _run(output: Path, claims: Records, **settings: Any) -> Work:
     (path := output.parent / "claims.json").write_text(json.dumps(claims))
     with (
         patch.object(job, "load_model", wraps=job.load_model) as loading,
-        patch.object(job, "measure_prompts", wraps=job.measure_prompts) as measuring,
+        patch.object(extraction, "measure_prompts", wraps=extraction.measure_prompts) as measuring,
         redirect_stdout(io.StringIO()),
         redirect_stderr(io.StringIO()),
     ):

@@ -14,7 +14,7 @@ from routeprobe.config.settings import ExtractionSettings
 from routeprobe.data.prepare import Prepare, prepared_dataset
 from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.sources.download import Download
-from routeprobe.extract.job import open_encoder
+from routeprobe.extract.checked_run import open_encoder
 from routeprobe.extract.tasks import Fetch, Measure
 from routeprobe.model.loading.checkpoints import locate, open_checkpoint
 from routeprobe.model.loading.load import Placement, choose_placement, load_model

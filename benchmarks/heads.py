@@ -16,7 +16,7 @@ from routeprobe.causal.twins import sets_in
 from routeprobe.config.settings import ExtractionSettings
 from routeprobe.data.prepare import Prepare, prepared_dataset
 from routeprobe.data.prompts.building import Prompt
-from routeprobe.extract.job import open_encoder
+from routeprobe.extract.checked_run import open_encoder
 from routeprobe.model.loading.checkpoints import locate, open_checkpoint
 from routeprobe.model.loading.load import Placement, choose_placement, load_model
 from routeprobe.model.loading.onednn import use_onednn

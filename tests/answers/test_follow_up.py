@@ -10,7 +10,8 @@ from reference import PlainModel
 from routeprobe.analyses import follow_up
 from routeprobe.analyses.paper import model_accuracy
 from routeprobe.answers.thinking import with_thinking_closed
-from routeprobe.extract import job
+from routeprobe.extract import extraction
+from routeprobe.extract import follow_up as following_up
 
 READABLE = ["<ans> Refuted </ans> as the", "Supported.", "Supported."]
 
@@ -40,7 +41,7 @@ def plain_margin(model, prompt, lead):
 def test_the_follow_up_equals_a_plain_pass_and_changes_nothing_that_was_stored(config, tiny, tmp_path, monkeypatch):
     before, scores = read_all(activations(config, "basic_chart")), table_of(results_of(config), "model_accuracy")
     asking = config | {"answers": {"follow_up": True}}
-    monkeypatch.setattr(job, "measure_prompts", lambda *_: pytest.fail("the claims were extracted again"))
+    monkeypatch.setattr(extraction, "measure_prompts", lambda *_: pytest.fail("the claims were extracted again"))
     run_models(asking)
     assert not planned(asking).runs.missing
     assert not planned(config).runs.missing
@@ -65,10 +66,10 @@ def test_the_follow_up_equals_a_plain_pass_and_changes_nothing_that_was_stored(c
 
 
 def test_after_an_edit_only_the_edited_claim_is_asked_again(config, tmp_path, monkeypatch):
-    asked, ask = [], job.follow_up_margins
+    asked, ask = [], following_up.follow_up_margins
     config |= {"answers": {"follow_up": True}}
     run_models(config)
-    monkeypatch.setattr(job, "follow_up_margins", lambda *given: asked.extend(given[-1]) or ask(*given))
+    monkeypatch.setattr(following_up, "follow_up_margins", lambda *given: asked.extend(given[-1]) or ask(*given))
     claims = inline_claims(8)
     claims[6]["claim"] = "Other words."
     run_models(config | {"dataset": custom(tmp_path / "claims.json", claims)})

@@ -11,7 +11,7 @@ from PIL import Image
 
 from routeprobe.asking.responder import Failure, Reply, Request
 from routeprobe.config.settings import MAIN, GenerationSettings
-from routeprobe.extract import job
+from routeprobe.extract import checked_run, job
 from routeprobe.model import image_features
 from routeprobe.plan.planner import Plan
 from routeprobe.plan.trial_steps import with_errors_decided
@@ -95,8 +95,8 @@ def test_other_image_options_ask_for_the_readings_again_from_a_model_that_is_che
 ):
     entry = asked[0]["model_registry"]["tiny"] | {"image": {"do_normalize": False}}
     output = shutil.copytree(asked[0]["output"], tmp_path / "out")
-    checked, requests, check, respond = [], [], job.checked_reader, LocalResponder.respond
-    monkeypatch.setattr(job, "checked_reader", lambda *given: checked.append(given[3]) or check(*given))
+    checked, requests, check, respond = [], [], checked_run.checked_reader, LocalResponder.respond
+    monkeypatch.setattr(checked_run, "checked_reader", lambda *given: checked.append(given[3]) or check(*given))
     monkeypatch.setattr(LocalResponder, "respond", lambda self, given: requests.extend(given) or respond(self, given))
     run_models(asked[0] | {"output": str(output), "model_registry": {"tiny": entry}})
     assert any(one.prompt.image and "value of Elm" in one.prompt.text_of("claim") for one in requests)

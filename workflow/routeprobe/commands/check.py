@@ -156,7 +156,7 @@ def _check_model(
 ) -> dict[str, Workload]:
     from transformers.utils.logging import disable_progress_bar, set_verbosity_error
 
-    from routeprobe.extract.job import checked_lengths, open_encoder
+    from routeprobe.extract.checked_run import checked_lengths, open_encoder
     from routeprobe.model.loading.checkpoints import open_checkpoint, outline, quantised_bytes
     from routeprobe.model.loading.weights import require_sound_weights
 

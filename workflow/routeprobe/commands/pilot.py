@@ -122,7 +122,7 @@ def _loaded(
     name: str, entry: ModelSettings, extraction: ExtractionSettings, piloted: dict[str, Piloted]
 ) -> Callable[[Run, list[Prompt], dict[str, bytes]], Iterator[_Said]]:
     from routeprobe.commands.pace import Pace
-    from routeprobe.extract.job import open_encoder
+    from routeprobe.extract.checked_run import open_encoder
     from routeprobe.extract.measure import measure_prompts
     from routeprobe.extract.self_check import checked_reader
     from routeprobe.model.loading.checkpoints import fetch_weights, open_checkpoint

@@ -51,7 +51,7 @@ def opened(answered: Answered, dataset: Dataset) -> ModelRemedies:
 
 
 def _enlarging(run: Run) -> dict[str, Any]:
-    from routeprobe.extract.job import open_encoder
+    from routeprobe.extract.checked_run import open_encoder
     from routeprobe.model.loading.checkpoints import open_checkpoint
 
     folder = Path(json.loads(read_text(Path(run.settings.output, run.fetched)))["folder"])
