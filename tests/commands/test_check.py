@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 import tiny_models
 import transformers as tf
-from helpers import custom, inline_claims, snakemake, write_json
+from helpers import custom, inline_claims, planned, snakemake, write_json
 from PIL import Image
+
+from routeprobe.commands.estimates import Workload, estimates
 
 
 def own_model(folder, **settings):
@@ -32,6 +34,21 @@ def test_check_says_what_will_run_and_what_it_costs(command, tiny):
     # Seven files of 8 claims x 5 layers x 32 values x 4 bytes, with 24 poolings among them.
     assert f"Disk space: about {8 * 5 * 32 * 4 * 24 / 1e6:.1f} MB" in printed
     assert not Path("results").exists()
+
+
+def test_check_says_how_many_jobs_a_long_extraction_needs(tmp_path):
+    def advice(jobs):
+        config = {"output": str(tmp_path), "models": ["qwen2.5-vl-7b"], "extraction": {"jobs_per_model": jobs}}
+        plan = planned(config | {"formats": ["table"], "generation": {"max_new_tokens": 1}})
+        # At 150 TFLOPS, each run of 7.5e9 weights on 3.6e7 tokens takes an hour.
+        loads = {one.run.path: Workload(3584, 7_500_000_000, 15 * 10**9, [3600] * 10_000) for one in plan.runs.missing}
+        return len(loads), [line for line in estimates(plan, loads) if "jobs_per_model" in line]
+
+    hours, (line,) = advice(1)
+    assert 3 < hours < 6
+    assert line.startswith(f"Extracting from qwen2.5-vl-7b takes about {hours}.0 hours")
+    assert line.endswith("first gets 3. Set extraction.jobs_per_model to 2 or more.")
+    assert advice(2)[1] == []
 
 
 def test_an_ordinary_model_is_checked_without_torch_and_the_rest_is_named(tiny, tmp_path):

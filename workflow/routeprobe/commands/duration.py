@@ -2,32 +2,25 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
-from zipfile import BadZipFile
-
-import numpy as np
 
 from routeprobe.asking.responder import Request
-from routeprobe.core.errors import InputError, counted
+from routeprobe.core.errors import counted
 from routeprobe.data.charts.spec import chart_spec
 from routeprobe.data.image_files import DRAWN_PREFIX
-from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.data.sets.choice import MOST_SKILLS
 from routeprobe.data.sources.synthetic import generate_claims
 from routeprobe.extract.tasks import Measure
 from routeprobe.plan.planner import Plan
+from routeprobe.plan.rows_left import rows_left
 from routeprobe.remedies.job import AskRemedies, opened
 from routeprobe.remedies.model_remedies import HeldOutRows
 from routeprobe.report.analyse import Analyse
-from routeprobe.store.activations import open_activations
-from routeprobe.store.runs import Run, recorded_fingerprint
+from routeprobe.store.runs import Run
 from routeprobe.trials.answers import Answer
 from routeprobe.trials.job import Answered, MeasureAndTry
 from routeprobe.trials.model_trials import requests_unanswered
@@ -35,7 +28,6 @@ from routeprobe.trials.procedure import sample_size
 
 if TYPE_CHECKING:
     from routeprobe.commands.pace import Pace
-    from routeprobe.model.tokens import PromptEncoder
 
 # What the other work costs, in the time that this machine takes to draw a chart. From a profile of `small_study`.
 _SNAKEMAKE, _JOB, _IMPORTING_TORCH, _SECTION, _ROW = 65, 0.6, 50, 13, 0.02
@@ -50,10 +42,8 @@ class Piloted:
 
     pace: "Pace"
     width: int
-    encoders: dict[str, "PromptEncoder"] = field(default_factory=dict)
-    """By the run's path, as are the next two."""
     written: dict[str, list[int]] = field(default_factory=dict)
-    """The tokens of each response."""
+    """The tokens of each response. It is by the run's path, as is the next."""
     answers: dict[str, list[Answer]] = field(default_factory=dict)
 
     def tokens(self, run: Run) -> float:
@@ -89,8 +79,8 @@ def _model_seconds(plan: Plan, dataset: Dataset, name: str, piloted: Piloted) ->
     missing = [planned.run for planned in own if planned.saved is None]
     for run in missing:
         limit, tokens = (run.generation.max_new_tokens, piloted.tokens(run)) if run.generation else (0, 0)
-        requests = [(Request(prompt, limit), tokens) for prompt in _unmeasured(run, dataset, piloted)]
-        seconds += _chance(run, missing) * _share_unfinished(run, len(requests)) * of(requests)
+        prompts = run.prompts(dataset)[0]
+        seconds += _chance(run, missing) * of([(Request(prompts[n], limit), tokens) for n in rows_left(run, prompts)])
     for run, asked, share in _further_requests(plan, dataset, name, piloted):
         # A request with a higher limit, as for a transcription, is taken to use as much of it as the pilot's did.
         used = piloted.tokens(run) / run.settings.generation.max_new_tokens
@@ -101,29 +91,6 @@ def _model_seconds(plan: Plan, dataset: Dataset, name: str, piloted: Piloted) ->
 def _model_jobs(plan: Plan) -> list[Measure]:
     tasks = (step.task for step in plan.steps.values() if step.is_due)
     return [one for one in tasks if isinstance(one, Measure) and any(not run.entry.is_served for run in one.model_runs)]
-
-
-def _unmeasured(run: Run, dataset: Dataset, piloted: Piloted) -> list[Prompt]:
-    """The run's prompts, less those that an earlier file of the same model and method holds."""
-    known: set[tuple[str, str]] = set()
-    for path in run.saved_folder.glob("*.h5"):
-        with suppress(InputError, KeyError), open_activations(path) as file:
-            recorded = recorded_fingerprint(path)
-            if all(
-                recorded.get(part) == run.planned.get(part) for part in ("method", "checkpoint", "weights", "adapter")
-            ):
-                known.update(zip(file["prompt"].asstr()[:], file["image"].asstr()[:], strict=True))
-    prompts, encoder = run.prompts(dataset)[0], piloted.encoders.get(run.path) or next(iter(piloted.encoders.values()))
-    return [prompt for prompt in prompts if not known or (encoder.text(prompt), prompt.image or "") not in known]
-
-
-def _share_unfinished(run: Run, count: int) -> float:
-    """What an interrupted job has left. Whether its batches still fit is known only to the next job."""
-    saved = Counter[Path]()
-    for path in run.saved_folder.glob("*/*.npz"):
-        with suppress(InputError, OSError, KeyError, ValueError, BadZipFile), np.load(path) as batch:
-            saved[path.parent] += len(batch["rows"])
-    return max(0, 1 - max(saved.values(), default=0) / max(1, count))
 
 
 def _chance(run: Run, runs: Sequence[Run]) -> float:

@@ -11,6 +11,7 @@ from routeprobe.config.parse import with_variants
 from routeprobe.config.poolings import PAPER_POOLINGS, POOLINGS
 from routeprobe.core.errors import counted
 from routeprobe.data.sources.scitab import BENCHMARK_COUNTS
+from routeprobe.plan.gpus import MOST_HOURS_PER_GPU
 from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.planner import Plan
 from routeprobe.probe.limits import kept_bytes
@@ -57,6 +58,7 @@ def estimates(plan: Plan, workloads: dict[str, Workload]) -> Iterator[str]:
         f"GPU time: about {duration} on A100s. This is calculated, not measured, from {basis}, two operations "
         f"per weight and token at {_FLOPS / 1e12:.0f} TFLOPS, and every answer running to generation.max_new_tokens."
     )
+    yield from _too_long_for_a_job(runs, stated)
     needed = sum(_bytes(*pair) for pair in runs)
     output = plan.output.absolute()
     free = shutil.disk_usage(next(folder for folder in (output, *output.parents) if folder.exists())).free
@@ -93,6 +95,19 @@ def tuning_estimates(plan: Plan) -> Iterator[str]:
             f"Tuning {task.model_runs[0].model} on {task.condition.name} trains several LoRAs, each for at most "
             f"{counted(tuning.steps, 'step')} of {counted(tuning.batch, 'row')}, which the figures above leave out."
         )
+
+
+def _too_long_for_a_job(runs: list[tuple[Run, Workload]], with_stated: set[str]) -> Iterator[str]:
+    """A sentence for each model whose extraction would outlast the time limit of its jobs."""
+    extractions = [(run, work) for run, work in runs if not run.intervention]
+    for model, (run, work) in {run.model: (run, work) for run, work in extractions}.items():
+        hours = sum(_seconds(one, sizes) for one, sizes in extractions if one.model == model) / 3600
+        limit = MOST_HOURS_PER_GPU * _gpus(run, work, with_stated)
+        if hours > limit * run.settings.extraction.jobs_per_model:
+            yield (
+                f"Extracting from {model} takes about {hours:.1f} hours, and a cluster's job first gets {limit}. "
+                f"Set extraction.jobs_per_model to {math.ceil(hours / limit)} or more."
+            )
 
 
 def _lengths(run: Run, work: Workload) -> list[int]:

@@ -146,7 +146,6 @@ def _loaded(
                 own.pace.warm_up(reader, prompts[0])
             with own.pace.timing(reader, prompts):
                 batches = list(measure_prompts(reader, prompts, run.generation, placement))
-        own.encoders[run.path] = reader.encoder
         own.written[run.path] = [int(count) for _, measured in batches for count in measured["tokens/generated"]]
         for rows, measured in batches:
             for row, response, stop in zip(rows, measured["response"], measured["stop_reason"], strict=True):

@@ -1,4 +1,4 @@
-"""Whether a job may get a GPU, as far as can be told without torch."""
+"""Whether a job may get a GPU, as far as can be told without torch, and for how long."""
 
 import os
 import shutil
@@ -7,6 +7,8 @@ from pathlib import Path
 from routeprobe.plan.command_line import may_submit
 from routeprobe.store.runs import Run
 
+MOST_HOURS_PER_GPU = 3
+"""The longest that a model job's first attempt asks a cluster for."""
 _DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 """NVIDIA's, AMD's, and that of Windows' Linux."""
 

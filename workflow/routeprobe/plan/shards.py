@@ -1,27 +1,18 @@
 """Which shards of a model's extractions get a job.
 
-Only a job can tell what the model has seen, since that takes the chat template. So the plan goes by an estimate, and
-gives the shards that it takes to be done to a job that runs anyway. A wrong estimate then costs only time.
+The plan only estimates what is left, so it gives the shards that it takes to be done to a job that runs anyway. A
+wrong estimate then costs only time.
 """
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
-
-from routeprobe.core.errors import InputError
-from routeprobe.data.prompts.building import Prompt
 from routeprobe.data.records import Dataset
 from routeprobe.extract.tasks import MeasureShard, Share
-from routeprobe.store.activations import open_activations
-from routeprobe.store.responses import same_under_limit
-from routeprobe.store.runs import Run, matches, recorded_fingerprint
+from routeprobe.plan.rows_left import rows_left
+from routeprobe.store.runs import Run
 from routeprobe.store.shards import Unfinished, shard_of_rows
-
-_SHOWN = ("claim", "table", "image", "answer", "foil")
 
 
 def shard_tasks(runs: Sequence[Run], dataset: Dataset | None) -> list[MeasureShard] | None:
@@ -55,42 +46,11 @@ def _shares(run: Run, dataset: Dataset | None, count: int) -> dict[int, Share]:
     prompts, found = run.prompts(dataset)[0], Unfinished.find(run, run.planned)
     if any(len(one.finished_rows()) == len(prompts) for one in found):
         return {}
-    finished = found[0].finished_rows() if found else set()
-    done = finished | set(_rows_in_files(run, prompts)) | set(found[0].batches.column("rows") if found else ())
     shards = shard_of_rows(prompts, count)
-    left = Counter(shard for row, shard in enumerate(shards) if row not in done)
-    if not left or (len(left) == 1 and not finished):
+    left = Counter(shards[row] for row in rows_left(run, prompts))
+    if not left or (len(left) == 1 and not (found and found[0].finished_rows())):
         return {0: Share(shards=None, prompts=left.total() or None)}
     shares = {number: Share(shards=[number], prompts=size) for number, size in left.items()}
     first = min(left)
     shares[first] = Share(shards=[first, *sorted(set(shards) - left.keys())], prompts=left[first])
     return shares
-
-
-def _rows_in_files(run: Run, prompts: Sequence[Prompt]) -> Iterator[int]:
-    """The rows that earlier files of the run's condition seem to hold."""
-    for path in [run.file, *run.saved_folder.glob("*.h5")]:
-        with suppress(InputError, FileNotFoundError), open_activations(path) as file:
-            if not _is_made_alike(run, file, path):
-                continue
-            blank = [""] * len(file["prompt"])
-            columns = (file[name].asstr()[:] if name in file else blank for name in (*_SHOWN, "prompt"))
-            texts: dict[tuple[str, ...], set[str]] = defaultdict(set)
-            usable = same_under_limit(file, run.generation.max_new_tokens) if run.generation else [True] * len(blank)
-            for *shown, text, is_usable in zip(*columns, usable, strict=True):
-                if is_usable:
-                    texts[tuple(shown)].add(text)
-            for row, one in enumerate(prompts):
-                key = (one.text_of("claim"), one.text_of("table"), one.image or "", one.answer, one.foil)
-                if any(all(part.strip() in text for _, part in one.parts) for text in texts.get(key, ())):
-                    yield row
-
-
-def _is_made_alike(run: Run, file: h5py.File, path: Path) -> bool:
-    """Whether the file differs from the run only in its rows and in its limit on new tokens."""
-    if "hidden" not in file or json.loads(file.attrs["prompt_template"]) != run.shown[0][1]._asdict():
-        return False
-    if limit := json.loads(file.attrs["decoding"]).get("max_new_tokens"):
-        generation = run.settings.generation.model_copy(update={"max_new_tokens": limit})
-        run = run.model_copy(update={"settings": run.settings.model_copy(update={"generation": generation})})
-    return matches(recorded_fingerprint(path), {"method": run.fingerprint(None)["method"]} | run.weights)

@@ -20,6 +20,7 @@ from routeprobe.core.files import PACKAGE, SHIPPED, STATE, digest, read_text, wr
 from routeprobe.data.sources.subject import with_subject
 from routeprobe.extract.tasks import Measure, MeasureShard
 from routeprobe.plan.command_line import names_target
+from routeprobe.plan.gpus import MOST_HOURS_PER_GPU
 from routeprobe.plan.model_layers import with_stated_layers
 from routeprobe.plan.output_folder import hold_output
 from routeprobe.plan.public import public_parts
@@ -170,7 +171,7 @@ class ModelJob(Job):
         task, minutes = self._task(wildcards), 60 * len(self._runs(wildcards))
         if isinstance(task, MeasureShard) and task.prompts is not None:
             minutes = 15 + task.prompts // _PROMPTS_IN_A_MINUTE
-        return attempt * max(15, max(1, self.gpus(wildcards)) * min(minutes, 180))
+        return attempt * max(15, max(1, self.gpus(wildcards)) * min(minutes, 60 * MOST_HOURS_PER_GPU))
 
     def work(self, wildcards: Wildcards, output: list[str]) -> str:
         """What the job measures, in words. Snakemake runs no job again for a param that takes `output`."""
