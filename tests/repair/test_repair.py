@@ -20,7 +20,7 @@ from routeprobe.config.parse import parse_settings
 from routeprobe.config.settings import MAIN
 from routeprobe.data.split import split_of
 from routeprobe.extract.tasks import Measure
-from routeprobe.outputs.sections import REPAIR
+from routeprobe.outputs.sections import REMEDIES, REPAIR
 from routeprobe.repair import search
 from routeprobe.repair.job import AskRepaired
 from routeprobe.repair.methods import methods
@@ -77,7 +77,9 @@ def copied(study, tmp_path):
 def test_the_outputs_and_a_notebook_with_the_workflows_margins(study, tiny):
     config, output = study
     results = results_in(config)
-    declared = outputs_of(REPAIR, results.settings)
+    saved = [one for one in outputs_of(REMEDIES, results.settings) if one.name == "repairs"]
+    declared = [*outputs_of(REPAIR, results.settings), *saved]
+    assert "repairs/tiny/basic_chart.safetensors" in planned(config).targets()["remedies"]
     files = {path: content for one in declared for path, content in one.make(results).files.items()}
     assert {"tables/repair.csv", "figures/repair.png", "repairs/tiny/basic_chart.safetensors"} <= files.keys()
     finding = next(finding for one in declared for finding in one.findings(results))

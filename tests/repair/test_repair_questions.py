@@ -19,7 +19,7 @@ from routeprobe.config.settings import MAIN
 from routeprobe.data.prepare import Prepare
 from routeprobe.data.records import Claim, Dataset
 from routeprobe.data.split import Split, split_of
-from routeprobe.outputs.sections import QUESTION_REPAIR
+from routeprobe.outputs.sections import QUESTION_REMEDIES, QUESTION_REPAIR
 from routeprobe.remedies.record import Remedied
 from routeprobe.repair.choice import held_out_claims
 from routeprobe.repair.job import AskRepaired
@@ -70,8 +70,13 @@ def records_in(config):
 
 def files_in(config):
     results = results_in(config)
-    declared = outputs_of(QUESTION_REPAIR, results.settings)
+    saved = [one for one in outputs_of(QUESTION_REMEDIES, results.settings) if one.name == "repairs"]
+    declared = [*outputs_of(QUESTION_REPAIR, results.settings), *saved]
     return {path: content for one in declared for path, content in one.make(results).files.items()}
+
+
+def test_the_target_remedies_writes_the_file_that_its_advice_names(tiny, tmp_path):
+    assert FILE in planned(config_in(tmp_path, tiny("llava"), [question(0)])).targets()["remedies"]
 
 
 @pytest.fixture(scope="module")

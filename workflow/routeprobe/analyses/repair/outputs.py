@@ -167,7 +167,7 @@ class RepairFiles(Output[BaseResults]):
     """The repairs that were chosen, as files for `routeprobe.repaired`."""
 
     def paths(self, settings: Settings) -> list[str]:
-        return [file_path(model, format) for model in settings.models for format in settings.intervened]
+        return [file_path(model, format) for model in settings.local_models for format in settings.intervened]
 
     def make(self, results: BaseResults) -> Made:
         return Made(
@@ -308,12 +308,17 @@ _OUTPUTS: list[Output[BaseResults]] = [
             Column("Settings", "settings", None),
         ],
     ),
-    RepairFiles(
-        name="repairs",
-        section=REPAIR,
-        applies=REPAIRS.applies,
-        title="The chosen repairs",
-        caption="For routeprobe.repaired. They were chosen on the training half of the own claims or of drawn sets.",
-    ),
 ]
-DECLARED = [REPAIRS, *_OUTPUTS, *(replace(output, section=QUESTION_REPAIR) for output in _OUTPUTS)]
+# They go with the remedies, whose advice names them, so that the target `remedies` writes them too.
+_FILES = RepairFiles(
+    name="repairs",
+    section=REMEDIES,
+    applies=REPAIRS.applies,
+    title="The chosen repairs",
+    caption="For routeprobe.repaired. They were chosen on the training half of the own claims or of drawn sets.",
+)
+DECLARED = [
+    *(REPAIRS, *_OUTPUTS, _FILES),
+    *(replace(output, section=QUESTION_REPAIR) for output in _OUTPUTS),
+    replace(_FILES, section=QUESTION_REMEDIES),
+]
