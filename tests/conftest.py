@@ -12,6 +12,7 @@ from hypothesis import settings
 from PIL import Image
 
 from routeprobe.cli import main
+from routeprobe.data import image_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -46,6 +47,14 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: SLOWEST.index(item.path.name) if item.path.name in SLOWEST else len(SLOWEST))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_chart_drawn_once():
+    """Many studies show the same generated tables. Tests of the drawing call it directly, or run Snakemake."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(image_files, "_chart_png", cache(image_files._chart_png))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,17 @@ import h5py
 import numpy as np
 import pytest
 from browsing import COUNTS, HOSTILE, address_of, listed, write_outputs
-from helpers import activations, custom, inline_claims, results_of, run_models, table_of, tiny_config, write_json
+from helpers import (
+    SHORT_PROMPTS,
+    activations,
+    custom,
+    inline_claims,
+    results_of,
+    run_models,
+    table_of,
+    tiny_config,
+    write_json,
+)
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -63,6 +73,7 @@ def config(tmp_path_factory, tiny):
         folder,
         dataset=custom(folder / "claims.json", claims_of_the_study()),
         models=["tiny", "other"],
+        prompts=SHORT_PROMPTS,
         chain_of_thought=False,
         diagnosis={"enabled": False},
         generation={"max_new_tokens": 1},
@@ -154,7 +165,7 @@ def test_a_link_of_the_release_opens_its_claim_and_text_stays_text(page, uncontr
     expect(page.locator("#list [aria-current=true]")).to_be_in_viewport()
     chart = page.locator("section").first
     expect(chart.locator("pre").first).to_have_text(HOSTILE)
-    assert "Use the provided image" in chart.locator("details pre").text_content()
+    assert f"Chart: {HOSTILE}?" in chart.locator("details pre").text_content()
     assert page.locator("img[src=x]").count() == 0
 
 

@@ -6,7 +6,17 @@ import h5py
 import numpy as np
 import pytest
 from benchmarks.harness import claim_record
-from helpers import activations, custom, inline_claims, planned, results_of, run_models, table_of, tiny_config
+from helpers import (
+    SHORT_PROMPTS,
+    activations,
+    custom,
+    inline_claims,
+    planned,
+    results_of,
+    run_models,
+    table_of,
+    tiny_config,
+)
 
 from routeprobe.analyses.diagnosis import claims as diagnosis
 from routeprobe.config.parse import parse_settings
@@ -14,7 +24,7 @@ from routeprobe.data.dataset import load_source
 from routeprobe.data.sets.cutting import cut_sets
 from routeprobe.diagnosis.forecast import forecast
 
-LEAN = {"chain_of_thought": False, "controls": {"enabled": False}, "probe": {"layers": [1]}}
+LEAN = {"prompts": SHORT_PROMPTS, "chain_of_thought": False, "controls": {"enabled": False}, "probe": {"layers": [1]}}
 BREAKS = {
     "reworded": lambda claims: claims[5].update(claim="Put another way."),
     "deleted": lambda claims: claims.pop(5),

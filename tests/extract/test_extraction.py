@@ -62,6 +62,18 @@ def test_batched_equals_unbatched_and_the_image_matters(family, reader):
     assert np.abs(together["hidden/last"][0] - together["hidden/last"][3]).max() > 1e-3
 
 
+def encode_once(encoder):
+    """The reference's five passes over one image would spend nearly all their time in encoding it again."""
+    forward, known = encoder.forward, {}
+
+    def remembered(pixel_values, **options):
+        if (key := pixel_values.numpy().tobytes()) not in known:
+            known[key] = forward(pixel_values, **options)
+        return known[key]
+
+    encoder.forward = remembered
+
+
 def test_the_real_smolvlm_equals_a_plain_pass(images):
     folder = locate("smolvlm", ModelSettings(checkpoint="HuggingFaceTB/SmolVLM-256M-Instruct", layers=30))
     from huggingface_hub import hf_hub_download
@@ -71,8 +83,10 @@ def test_the_real_smolvlm_equals_a_plain_pass(images):
     measured = measure(open_reader(folder, images, do_image_splitting=False), prompts)
     assert measured["hidden/mean"].shape == (2, 31, 576)
     assert measured["tokens/image"].tolist() == [64, 64]
+    plain = PlainModel(folder, images, do_image_splitting=False)
+    encode_once(plain.model.model.vision_model)
     # Its states reach the thousands, where float32 itself is coarser than 1e-4.
-    assert_equals_plain_pass(measured, PlainModel(folder, images, do_image_splitting=False), prompts[:1], rtol=1e-4)
+    assert_equals_plain_pass(measured, plain, prompts[:1], rtol=1e-4)
 
 
 def test_rows_stop_at_their_own_end_token_under_a_penalty(tiny, images):

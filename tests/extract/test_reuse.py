@@ -9,7 +9,17 @@ import h5py
 import numpy as np
 import pytest
 import yaml
-from helpers import activations, custom, inline_claims, planned, read_all, results_of, run_models, tiny_config
+from helpers import (
+    SHORT_PROMPTS,
+    activations,
+    custom,
+    inline_claims,
+    planned,
+    read_all,
+    results_of,
+    run_models,
+    tiny_config,
+)
 from measuring import ModelWork
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForImageTextToText
@@ -30,7 +40,9 @@ class Study(ModelWork):
     def __init__(self, model, folder, monkeypatch):
         super().__init__(monkeypatch)
         self.claims, self.folder = inline_claims(CLAIMS), folder
-        self.config = tiny_config(model, folder / "out", chain_of_thought=False, diagnosis={"enabled": False})
+        self.config = tiny_config(
+            model, folder / "out", prompts=SHORT_PROMPTS, chain_of_thought=False, diagnosis={"enabled": False}
+        )
 
     def run(self, output="out"):
         self.forget()

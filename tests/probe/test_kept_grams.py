@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 import tiny_models
-from helpers import jobs_in, planned, run_models, run_tasks, snakemake, table_of, tiny_config, write_json
+from helpers import SHORT_PROMPTS, jobs_in, planned, run_models, run_tasks, snakemake, table_of, tiny_config, write_json
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -39,6 +39,7 @@ def finished(tmp_path_factory):
         tiny_models.build("qwen2_5_vl", folder / "model"),
         folder / "output",
         dataset={"source": "synthetic", "limit": 32},
+        prompts=SHORT_PROMPTS,
         chain_of_thought=False,
         controls={"permutations": 8, "paper_shuffles": 1, "bootstrap": 100},
         probe={"layers": [0, 1, 4]},

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 from benchmarks.planted import PlantedModel, scitab_structure
-from helpers import results_of, run_models, table_of, tiny_config
+from helpers import SHORT_PROMPTS, results_of, run_models, table_of, tiny_config
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -90,7 +90,7 @@ def test_mcnemar_with_no_discordant_pair():
 
 def test_planted_signals_reach_their_verdicts_through_the_stages(tiny, tmp_path):
     planted = {"table": ["mean", "last"], "basic_chart": ["mean"], "line_chart": []}
-    config = tiny_config(tiny("llava"), tmp_path, formats=list(planted), chain_of_thought=False)
+    config = tiny_config(tiny("llava"), tmp_path, formats=list(planted), chain_of_thought=False, prompts=SHORT_PROMPTS)
     config |= {"dataset": {"source": "synthetic", "limit": 48}, "controls": {"permutations": 19, "paper_shuffles": 1}}
     output = run_models(
         config := config | {"interventions": {"patching": True, "claims": 32, "formats": ["line_chart"]}}

@@ -6,6 +6,7 @@ dealt over several parts. Lines are broken here, by the font's widths, so that b
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
@@ -147,6 +148,7 @@ def _wrapped(text: str, points: float) -> Lines:
     return [line.strip() for line in lines]
 
 
+@lru_cache(maxsize=4096)  # Every layout that is tried measures the same words.
 def _width(text: str) -> float:
     """Return an upper bound in points."""
     return 9 * sum(_EMS.get(character, 1.06) for character in text)
