@@ -4,7 +4,8 @@ PYTHON ?=
 UV ?= $(shell command -v uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# A third worker keeps two cores busy while a test waits for Snakemake or for a browser.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 # The oldest version that pyproject.toml allows.
 SNAKEMAKE ?= $(shell sed -n 's/.*"snakemake>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
