@@ -42,12 +42,11 @@ def served(bench: Bench) -> Iterator[str]:
             "generation": {"max_new_tokens": 8},
             "errors": {"enabled": False},
         }
-        run_tasks(planned(config), Prepare, Fetch, Measure, Link)
+        run_tasks(both := planned(config), Prepare, Fetch, Measure, Link)
+        results = QuestionResults(both.output, both.studies[MAIN])
         # The local model's Enlarged trial takes many tiles, and minutes.
         alone = planned(config | {"models": ["served"], "errors": {"sample": 0}})
-        run_tasks(alone, Measure, Link)
-    both = planned(config)
-    results = QuestionResults(both.output, both.studies[MAIN])
+        run_tasks(alone, Prepare, Measure, Link)
     here, there = ([one for one in results.answers if one.model == name] for name in config["models"])
     pairs = [pair for one, other in zip(here, there, strict=True) for pair in zip(one.said, other.said, strict=True)]
     same = sum(one.strip() == other.strip() for one, other in pairs)
